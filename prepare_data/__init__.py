@@ -1,0 +1,1 @@
+"""The steps that turn annotated images into MTCNN's training records."""

@@ -1,0 +1,1 @@
+"""The TensorVision training frame, and what the face and car detectors share."""

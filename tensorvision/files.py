@@ -1,0 +1,89 @@
+"""Reading users' text files, and writing files so that a killed process leaves no half of one."""
+
+import contextlib
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tensorvision.errors import UserError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Give a hidden path with the same suffix to write to. It becomes `path` if the block ends well."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        if error.filename not in (None, str(partial)):
+            raise
+        raise OSError(error.errno, error.strerror or f"could not be written ({error})", str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: PathLike, value: Any, sort_keys: bool = False) -> None:
+    write_text(path, json.dumps(value, indent=2, sort_keys=sort_keys, ensure_ascii=False) + "\n")
+
+
+def read_text(path: PathLike) -> str:
+    """A UTF-8 file's text, without its byte-order mark, and with every line ending as a newline."""
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from error
+
+
+def read_json(path: PathLike) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(
+            f"{path}:{error.lineno}: not valid JSON: {error.msg} (column {error.colno})"
+        ) from error
+
+
+def read_versioned_json(path: PathLike, version: int) -> dict[str, Any]:
+    """Read one of the port's own files, whose `format_version` must be `version`."""
+    content = read_json(path)
+    found = content.get("format_version") if isinstance(content, dict) else None
+    if found != version:
+        raise UserError(f"{path}: has format version {found}, and this release reads version {version}")
+    return dict(content)
+
+
+def file_digest(path: PathLike) -> str:
+    """A file's SHA-256, in hexadecimal."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextlib.contextmanager
+def folder_lock(folder: PathLike, name: str = ".lock") -> Iterator[None]:
+    """Keep other runs out of a folder, which is made if need be. The lock dies with its process."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(Path(folder) / name)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"{folder}: another run is using this folder; wait for it, or name another") from None
+    try:
+        yield
+    finally:
+        lock.release()

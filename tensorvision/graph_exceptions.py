@@ -1,0 +1,41 @@
+"""The one list of the ways in which the port's graphs may differ from the originals'."""
+
+from dataclasses import dataclass
+
+# Ops that TensorFlow has since replaced by another with the same result.
+RENAMED_OPS = {"Add": "AddV2", "Gather": "GatherV2", "BatchMatMul": "BatchMatMulV2"}
+
+
+@dataclass(frozen=True)
+class GraphException:
+    """The nodes whose whole names match `nodes` may be absent, added or different.
+
+    What consumes them must still be reached by the same nodes through them, unless they are `opaque`.
+    """
+
+    reason: str
+    nodes: str
+    opaque: bool = False
+
+
+EXPANDED_BY_TENSORFLOW = (
+    GraphException("Gradients", r"(.*/)?gradients(_\d+)?/.*", opaque=True),
+    GraphException("ones_like is a constant now", r"(.*/)?ones_like(_\d+)?(/.*)?"),
+    GraphException("flatten names its shape differently", r"Flatten/.*"),
+    GraphException("Convolutions no longer leave an unused constant", r".*/dilation_rate"),
+)
+
+FACE_FIXES = (
+    GraphException(
+        "Records are parsed once and drawn in a seeded order, many at a time",
+        r"(TFRecordReaderV2|ReaderReadV2|ParseSingleExample|DecodeRaw|draw_samples)(_\d+)?(/.*)?"
+        r"|Reshape(_4|_8|_12)?/shape|batch(_\d)?/fifo_queue_(enqueue|EnqueueMany)",
+        opaque=True,
+    ),
+    GraphException(
+        "Colour distortion, which never acted, is off",
+        r"(random_uniform(_\d)?|adjust_(contrast|brightness|hue|saturation))(/.*)?",
+    ),
+    GraphException("A kind of sample that a batch lacks adds 0, not NaN", r"or_zero(_\d)?(/.*)?"),
+    GraphException("Scalars are merged apart from histograms, which are written less often", r"scalars/.*"),
+)

@@ -1,0 +1,61 @@
+"""The project's one import of TensorFlow: `tf` is `tf.compat.v1`, and the process keeps its eager mode."""
+
+import contextlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+
+from tensorvision.cores import core_count
+
+__all__ = ["new_graph", "session_config", "slim", "tf"]
+
+
+@contextlib.contextmanager
+def _native_stderr_discarded() -> Iterator[None]:
+    """TensorFlow logs while its libraries load, before it has read any log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with open(os.devnull, "wb") as sink:
+        os.dup2(sink.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+_quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
+with _native_stderr_discarded() if _quiet else contextlib.nullcontext():
+    import tensorflow.compat.v1 as tf
+    import tf_slim as slim
+
+if _quiet:
+    # Queues, savers and slim's layers are deprecated, and are exactly what the port is made of.
+    tf.get_logger().setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", message=r"`(layer\.apply|tf\.layers\.\w+)` is deprecated")
+
+
+@contextlib.contextmanager
+def new_graph() -> Iterator[tf.Graph]:
+    """Enter a fresh default graph that is built as TensorFlow 1 built it: reference variables, Switch and Merge."""
+    had_control_flow_v2 = tf.control_flow_v2_enabled()
+    tf.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph:
+            tf.get_variable_scope().set_use_resource(False)
+            yield graph
+    finally:
+        if had_control_flow_v2:
+            tf.enable_control_flow_v2()
+
+
+def session_config(threads: int | None = None) -> tf.ConfigProto:
+    """Settings for a session that uses `threads` cores (default: all allowed), and a GPU if there is one."""
+    threads = threads or core_count()
+    config = tf.ConfigProto(
+        allow_soft_placement=True, intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads
+    )
+    config.gpu_options.allow_growth = True
+    return config

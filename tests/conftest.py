@@ -1,0 +1,34 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data, original checkpoints and recordings."""
+    if not (SHARED / "reference").is_dir():
+        pytest.skip("needs the recordings, checkpoints and data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def run_script():
+    """Run one of the project's scripts by its path, as a user does."""
+
+    def run(script, *arguments, cwd=None, env=None):
+        command = [sys.executable, str(ROOT / script), *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=cwd, env={**os.environ, **(env or {})}, capture_output=True, encoding="utf-8"
+        )
+
+    return run
