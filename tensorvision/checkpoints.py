@@ -43,7 +43,7 @@ def latest_checkpoint(folder: PathLike) -> Path | None:
     present = list_checkpoints(folder)
     state_file = Path(folder) / "checkpoint"
     if state_file.is_file():
-        state = tf.train.generate_checkpoint_state_proto("", "")
+        state = tf.train.generate_checkpoint_state_proto(".", "unnamed")
         with contextlib.suppress(text_format.ParseError):
             text_format.Merge(read_text(state_file), state)
         # Only the base name counts: the folder may have come from another machine.
@@ -182,6 +182,6 @@ def save_checkpoint(saver: tf.train.Saver, sess: tf.Session, prefix: PathLike) -
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     older = [other.name for other in list_checkpoints(prefix.parent) if other != prefix]
-    state = tf.train.generate_checkpoint_state_proto("", prefix.name, older)
+    state = tf.train.generate_checkpoint_state_proto(".", prefix.name, older)
     write_text(prefix.parent / "checkpoint", text_format.MessageToString(state))
     return prefix

@@ -26,6 +26,9 @@ def _native_stderr_discarded() -> Iterator[None]:
         os.close(saved)
 
 
+# Otherwise the process's first session would fix the number of threads for all later ones, the user's too.
+os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "true")
+
 _quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
 with _native_stderr_discarded() if _quiet else contextlib.nullcontext():
     import tensorflow.compat.v1 as tf

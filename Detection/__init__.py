@@ -1,0 +1,48 @@
+"""Face detection with the MTCNN cascade. `load_detector()` gives a detector that is ready to use."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from Detection.settings import MIN_FACE_SIZE, NETS, SCALE_FACTOR, THRESHOLDS, check_settings
+from tensorvision.errors import UserError
+
+if TYPE_CHECKING:
+    from Detection import MtcnnDetector as cascade
+    from tensorvision.files import PathLike
+
+__all__ = ["load_detector"]
+
+
+def load_detector(
+    weights: "PathLike" = "paper",
+    *,
+    min_face_size: float = MIN_FACE_SIZE,
+    scale_factor: float = SCALE_FACTOR,
+    thresholds: Sequence[float] = THRESHOLDS,
+    last_net: str = "ONet",
+) -> "cascade.MtcnnDetector":
+    """Return an `MtcnnDetector`. TensorFlow is imported by this call, and not before.
+
+    Args:
+        weights: "paper", "2017" or "2018", which are downloaded on first use, or a folder of weights.
+        min_face_size: The side of the smallest face to look for, in pixels.
+        scale_factor: Each level of the image pyramid is this much the size of the one before.
+        thresholds: The score that a face must exceed at PNet, RNet and ONet.
+        last_net: Stop the cascade after "PNet", "RNet" or "ONet". Later nets need not be in the folder.
+    """
+    if last_net not in NETS:
+        raise UserError(f"last_net must be one of {', '.join(NETS)}, not {last_net!r}")
+    depth = NETS.index(last_net) + 1
+    check_settings(min_face_size, scale_factor, thresholds, depth)
+
+    from Detection.detector import Detector
+    from Detection.fcn_detector import FcnDetector
+    from Detection.MtcnnDetector import MtcnnDetector
+    from train_models.architectures import ARCHITECTURES
+    from train_models.mtcnn_model import NET_FACTORIES
+
+    proposer = FcnDetector(NET_FACTORIES["PNet"], weights)
+    refiners = [Detector(NET_FACTORIES[net], ARCHITECTURES[net].side, 256, weights) for net in NETS[1:depth]]
+    return MtcnnDetector(
+        [proposer, *refiners], min_face_size, threshold=thresholds, scale_factor=scale_factor
+    )

@@ -1,0 +1,31 @@
+"""The cascade's default settings and their limits. Nothing heavy is imported, so that refusals are quick."""
+
+import math
+from collections.abc import Sequence
+
+from tensorvision.errors import UserError
+
+NETS = ("PNet", "RNet", "ONet")
+
+MIN_FACE_SIZE = 20
+SCALE_FACTOR = 0.79
+THRESHOLDS = (0.6, 0.7, 0.7)
+
+SMALLEST_MIN_FACE_SIZE = 5
+LARGEST_SCALE_FACTOR = 0.99
+
+
+def check_settings(
+    min_face_size: float, scale_factor: float, thresholds: Sequence[float], depth: int
+) -> None:
+    """Refuse settings that mean nothing, or whose pyramid would be endless, for a cascade of `depth` nets."""
+    if not SMALLEST_MIN_FACE_SIZE <= min_face_size < math.inf:
+        raise UserError(
+            f"the minimum face size must be {SMALLEST_MIN_FACE_SIZE} pixels or more, not {min_face_size}"
+        )
+    if not 0 < scale_factor <= LARGEST_SCALE_FACTOR:
+        raise UserError(
+            f"the scale factor must be above 0 and at most {LARGEST_SCALE_FACTOR}, not {scale_factor}"
+        )
+    if len(thresholds) < depth or not all(0 <= threshold <= 1 for threshold in thresholds):
+        raise UserError(f"expected {depth} thresholds from 0 to 1, one for each net, not {list(thresholds)}")

@@ -1,0 +1,52 @@
+"""Spreads one image's work over the cores that other detections are not using."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from tensorvision.cores import core_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Lasting threads, because oneDNN keeps its compiled kernels per thread. None starts before it is needed.
+_helpers = ThreadPoolExecutor(max(core_count() - 1, 1), "detection")
+_detecting: set[int] = set()
+
+
+@contextlib.contextmanager
+def occupying_a_core() -> Iterator[None]:
+    """Count the calling thread as busy, so that other threads do not hand work to its core."""
+    _detecting.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _detecting.discard(threading.get_ident())
+
+
+def share_out(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`[function(item) for item in items]`, on the calling thread and on any core that is idle."""
+    waiting = deque(enumerate(items))
+    results: dict[int, Result] = {}
+
+    def work() -> None:
+        while True:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            results[index] = function(item)
+
+    idle_cores = core_count() - max(len(_detecting), 1)
+    helping = [_helpers.submit(work) for _ in range(min(idle_cores, len(items) - 1))]
+    try:
+        work()
+    finally:
+        waiting.clear()
+        for helper in helping:
+            if not helper.cancel():
+                helper.result()
+    return [results[index] for index in range(len(items))]

@@ -1,0 +1,99 @@
+"""One way in for every kind of face weights: a published name, a model folder, a checkpoint or a Caffe model."""
+
+import glob
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from tensorvision import checkpoints
+from tensorvision.errors import UserError
+from tensorvision.files import PathLike
+from train_models.architectures import ARCHITECTURES, Architecture, architecture_of
+from train_models.caffe_weights import read_caffe_model
+from train_models.published_weights import CAFFE_FILES, PUBLISHED, published_folder
+
+
+@dataclass(frozen=True, eq=False)
+class NetWeights:
+    """A net's generation, and a value for each of its `variable_shapes()`."""
+
+    architecture: Architecture
+    variables: dict[str, np.ndarray]
+
+    @property
+    def has_landmarks(self) -> bool:
+        """Biases start at zero, and stay there in a landmark head that never saw a landmark sample."""
+        return bool(self.variables[f"{self.architecture.heads[2]}/biases"].any())
+
+
+def load_weights(source: PathLike, net: str) -> NetWeights:
+    """Read the weights of "PNet", "RNet" or "ONet", with the generation that their own files show.
+
+    Args:
+        source: "paper", "2017" or "2018", which are downloaded on first use; a folder that holds
+            `<net>_landmark/` or `det{1,2,3}.caffemodel`; a Caffe model; or a checkpoint, as its folder, its
+            prefix or any of its files.
+    """
+    path = find_weights(source, net)
+    weights = _read_caffe(path, net) if path.suffix == ".caffemodel" else _read_checkpoint(path, net)
+    for name, shape in weights.architecture.variable_shapes().items():
+        value = weights.variables.get(name)
+        if value is None:
+            raise UserError(f"{path}: has no variable {name}")
+        if value.shape != shape:
+            raise UserError(f"{path}: {name} has the shape {value.shape}, and {net} needs {shape}")
+        if not np.isfinite(value).all():
+            raise UserError(
+                f"{path}: {name} holds NaN or infinity, so its training diverged; use an earlier one"
+            )
+    return weights
+
+
+def find_weights(source: PathLike, net: str) -> Path:
+    """The Caffe model or checkpoint prefix that `load_weights` reads."""
+    if str(source) in PUBLISHED and not (isinstance(source, Path) and source.is_dir()):
+        source = published_folder(str(source))
+    path = Path(source).expanduser()
+    if path.suffix == ".caffemodel":
+        return path
+    if not path.is_dir():
+        if not path.suffix and not any(path.parent.glob(f"{glob.escape(path.name)}.*")):
+            raise UserError(f"{source}: no such folder or checkpoint, nor one of {', '.join(PUBLISHED)}")
+        return checkpoints.find_checkpoint(path)
+    if (path / f"{net}_landmark").is_dir():
+        return checkpoints.find_checkpoint(path / f"{net}_landmark")
+    if (path / CAFFE_FILES[net]).is_file():
+        return path / CAFFE_FILES[net]
+    latest = checkpoints.latest_checkpoint(path)
+    if latest is None:
+        raise UserError(
+            f"{path}: has no weights for {net}: expected {net}_landmark/ or {CAFFE_FILES[net]} in it"
+        )
+    # The three nets' checkpoints may share one folder.
+    named = [prefix for prefix in checkpoints.list_checkpoints(path) if prefix.name.startswith(net)]
+    return named[-1] if named and latest not in named else latest
+
+
+def _read_caffe(path: Path, net: str) -> NetWeights:
+    architecture = replace(ARCHITECTURES[net], dense_prelu=net != "PNet")
+    try:
+        variables = read_caffe_model(path, net)
+    except ValueError as error:
+        raise UserError(f"{checkpoints.describe_damage(path)} (as {net}: {error})") from error
+    for name, shape in architecture.variable_shapes().items():
+        if name.startswith(architecture.heads[2]):
+            variables.setdefault(name, np.zeros(shape, np.float32))
+    return NetWeights(architecture, variables)
+
+
+def _read_checkpoint(prefix: Path, net: str) -> NetWeights:
+    graph_def = checkpoints.read_meta_graph(prefix).graph_def
+    try:
+        architecture = architecture_of(graph_def)
+    except UserError as error:
+        raise UserError(f"{prefix}: {error}") from error
+    if architecture.name != net:
+        raise UserError(f"{prefix}: holds {architecture.name}'s weights, and {net}'s are needed")
+    names = architecture.variable_shapes()
+    return NetWeights(architecture, checkpoints.read_variables(prefix, names.__contains__))
