@@ -1,4 +1,7 @@
-"""A face net for inference alone: the layers of its `Architecture`, with the weights as constants."""
+"""A face net for inference alone: the layers of its `Architecture`, with the weights as constants.
+
+Either form of PReLU here gives the same bits as the training graph's.
+"""
 
 from collections.abc import Callable
 
@@ -8,55 +11,65 @@ from tensorvision.tf1 import tf
 from train_models.architectures import POOL_STRIDE, Conv, Pool
 from train_models.weights import NetWeights
 
-Prelu = Callable[[tf.Tensor, np.ndarray], tf.Tensor]
+Step = Callable[[tf.Tensor], tf.Tensor]
+# Applies PReLU with the given alphas, and then a pool (or `unchanged`).
+Activation = Callable[[tf.Tensor, np.ndarray, Step], tf.Tensor]
 
 
-def portable_prelu(inputs: tf.Tensor, alphas: np.ndarray) -> tf.Tensor:
+def unchanged(inputs: tf.Tensor) -> tf.Tensor:
+    return inputs
+
+
+def portable_prelu(inputs: tf.Tensor, alphas: np.ndarray, pool: Step) -> tf.Tensor:
     """PReLU in the form that converters recognise."""
-    return tf.nn.relu(inputs) + tf.nn.relu(-inputs) * -alphas
+    return pool(tf.nn.relu(inputs) + tf.nn.relu(-inputs) * -alphas)
 
 
-def fast_prelu(inputs: tf.Tensor, alphas: np.ndarray) -> tf.Tensor:
-    """PReLU in the fewest passes. A 1×1 depthwise convolution is three times as fast as a broadcast product."""
+def fast_prelu(inputs: tf.Tensor, alphas: np.ndarray, pool: Step) -> tf.Tensor:
+    """PReLU as `max(x, alpha * x)`, or `min` where alpha is above 1.
 
-    def scaled(values: tf.Tensor, factors: np.ndarray) -> tf.Tensor:
-        if values.shape.rank == 2:
-            return values * factors
-        return tf.nn.depthwise_conv2d(values, factors.reshape(1, 1, -1, 1), [1, 1, 1, 1], "VALID")
+    Whatever never falls can wait until after the pool, where there are a quarter of the values.
+    """
+    gentle, steep = np.minimum(alphas, 1), np.maximum(alphas, 1)
+    if (alphas < 0).any():
+        net = pool(tf.maximum(_scaled(inputs, gentle), inputs))
+    else:
+        net = pool(inputs)
+        net = tf.maximum(_scaled(net, gentle), net)
+    return tf.minimum(_scaled(net, steep), net) if (alphas > 1).any() else net
 
-    if (alphas <= 1).all():
-        return tf.maximum(scaled(inputs, alphas), inputs)
-    return scaled(tf.minimum(inputs, 0.0), alphas - 1) + inputs
+
+def _scaled(inputs: tf.Tensor, factors: np.ndarray) -> tf.Tensor:
+    if inputs.shape.rank == 2:
+        return inputs * factors
+    # Twice as fast as the broadcast product.
+    return tf.nn.depthwise_conv2d(inputs, factors.reshape(1, 1, -1, 1), [1, 1, 1, 1], "VALID")
 
 
 def build_features(
-    inputs: tf.Tensor,
-    weights: NetWeights,
-    prelu: Prelu,
-    before_pool: Callable[[tf.Tensor], tf.Tensor] = lambda net: net,
+    inputs: tf.Tensor, weights: NetWeights, activation: Activation, before_pool: Step = unchanged
 ) -> tf.Tensor:
     """Everything below the heads, from normalised N×H×W×3 BGR."""
     architecture, variables = weights.architecture, weights.variables
-    net, postponed = inputs, None
-    for layer, following in zip(architecture.trunk, [*architecture.trunk[1:], None], strict=True):
-        with tf.name_scope(layer.name):
-            if isinstance(layer, Conv):
-                net = linear(net, variables[f"{layer.name}/weights"], variables[f"{layer.name}/biases"])
-                alphas = variables[f"{layer.name}/alphas"]
-                # A PReLU that never falls gives the same after the pool, on a quarter of the values.
-                postponed = alphas if isinstance(following, Pool) and (alphas >= 0).all() else None
-                if postponed is None:
-                    net = prelu(net, alphas)
-            else:
-                net = tf.nn.max_pool2d(before_pool(net), layer.kernel, POOL_STRIDE, layer.padding)
-                if postponed is not None:
-                    net = prelu(net, postponed)
-    if not architecture.dense_units:
-        return net
-    with tf.name_scope("fc1"):
-        matrix = variables["fc1/weights"]
-        net = linear(tf.reshape(net, [-1, len(matrix)]), matrix, variables["fc1/biases"])
-        return prelu(net, variables["fc1/alphas"]) if architecture.dense_prelu else tf.nn.relu(net)
+
+    def layer(net: tf.Tensor, scope: str, pool: Step) -> tf.Tensor:
+        with tf.name_scope(scope):
+            net = linear(net, variables[f"{scope}/weights"], variables[f"{scope}/biases"])
+            alphas = variables.get(f"{scope}/alphas")
+            return tf.nn.relu(net) if alphas is None else activation(net, alphas, pool)
+
+    def pooling(kernel: int, padding: str) -> Step:
+        return lambda net: tf.nn.max_pool2d(before_pool(net), kernel, POOL_STRIDE, padding)
+
+    net = inputs
+    for conv, after in zip(architecture.trunk, [*architecture.trunk[1:], None], strict=True):
+        if isinstance(conv, Conv):
+            net = layer(
+                net, conv.name, pooling(after.kernel, after.padding) if isinstance(after, Pool) else unchanged
+            )
+    if architecture.dense_units:
+        net = layer(tf.reshape(net, [-1, len(variables["fc1/weights"])]), "fc1", unchanged)
+    return net
 
 
 def linear(inputs: tf.Tensor, weights: np.ndarray, biases: np.ndarray) -> tf.Tensor:

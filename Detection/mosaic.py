@@ -15,9 +15,13 @@ import numpy as np
 WINDOW = 12
 STRIDE = 2
 MARGIN = (WINDOW - STRIDE) // STRIDE  # Cells lost after each piece, where windows straddle two pieces.
-TILE_ROWS, TILE_COLUMNS = 160, 160  # Margins included.
+TILE_ROWS, TILE_COLUMNS = 128, 128  # Margins included.
 ROW_STEP = 16  # The last tile is cut down to a multiple of this.
 SMALLEST_CUT = 3 * MARGIN  # A thinner slice of a level would be mostly margin.
+
+_CONV1_INDICES = np.arange(TILE_ROWS * STRIDE * (TILE_COLUMNS * STRIDE - 2), dtype=np.int32).reshape(
+    TILE_ROWS * STRIDE, -1
+)
 
 
 class Piece(NamedTuple):
@@ -77,14 +81,14 @@ def _fit(wanted: int, free: int) -> int:
 
 
 def paint_tile(tile: Tile, levels: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Return a tile's uint8 pixels, and the K×2 (y, x) places where conv1's output must be hidden.
+    """Return a tile's uint8 pixels, and the flat indices at which conv1's output must be hidden.
 
     On a level with an odd side, SAME pooling lets the last cell see one column (or row) of conv1's output
     instead of two. In a tile the second one exists, made from pixels beyond the level.
     """
     used_rows = max(piece.top + piece.rows for piece in tile) + MARGIN
     canvas = np.zeros((-(-used_rows // ROW_STEP) * ROW_STEP * STRIDE, TILE_COLUMNS * STRIDE, 3), np.uint8)
-    hidden = [np.empty((0, 2), np.int32)]
+    hidden = [np.empty(0, np.int32)]
     for piece in tile:
         y, x, top, left = (STRIDE * cells for cells in (piece.row, piece.column, piece.top, piece.left))
         height, width = STRIDE * (piece.rows + MARGIN), STRIDE * (piece.columns + MARGIN)
@@ -92,21 +96,18 @@ def paint_tile(tile: Tile, levels: Sequence[np.ndarray]) -> tuple[np.ndarray, np
         canvas[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
         last_y, last_x = top + height - 3, left + width - 3  # conv1 is 3×3.
         if pixels.shape[0] < height:
-            hidden.append(_PLACES[last_y, left : last_x + 1])
+            hidden.append(_CONV1_INDICES[last_y, left : last_x + 1])
         if pixels.shape[1] < width:
-            hidden.append(_PLACES[top : last_y + 1, last_x])
+            hidden.append(_CONV1_INDICES[top : last_y + 1, last_x])
     return canvas, np.concatenate(hidden)
 
 
 def locate_cells(tile: Tile, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of K×2 (row, column) places in a tile: the indices of those in a piece, and their (level, row, column)."""
+    """Of flat indices into a tile's cells: which lie in a piece, and their K×3 (level, row, column)."""
     pieces = np.array(tile)
-    within = places[:, None] - pieces[:, 5:7]
+    within = np.column_stack(np.divmod(places, TILE_COLUMNS - MARGIN))[:, None] - pieces[:, 5:7]
     inside = (within >= 0) & (within < pieces[:, 3:5])
     found, piece = np.nonzero(inside[..., 0] & inside[..., 1])
     cells = pieces[piece, :3]
     cells[:, 1:] += within[found, piece]
     return found, cells
-
-
-_PLACES = np.moveaxis(np.indices((TILE_ROWS * STRIDE, TILE_COLUMNS * STRIDE), np.int32), 0, -1)

@@ -1,11 +1,12 @@
 """Sessions that run a face net: the port's own nets in a lean graph, and any other from its factory."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from Detection.inference_graph import build_features, fast_prelu, linear
+from Detection.inference_graph import build_features, fast_prelu, linear, unchanged
 from tensorvision import checkpoints
 from tensorvision.files import PathLike
 from tensorvision.tf1 import new_graph, session_config, tf
@@ -16,20 +17,14 @@ from train_models.weights import NetWeights, load_weights
 NetFactory = Callable[..., Any]
 Heads = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-_NOTHING_HIDDEN = np.empty((0, 2), np.int32)
+_NOTHING_HIDDEN = np.empty(0, np.int32)
 _BELOW_ANY_ACTIVATION = -1e30
+_SOFTMAX_ROWS = 256  # oneDNN compiles a kernel for each number of rows, so that is a multiple of this.
 
 
 def normalise(pixels: np.ndarray) -> np.ndarray:
     """uint8 pixels as the nets take them."""
     return (pixels.astype(np.float32) - PIXEL_MEAN) / PIXEL_SCALE
-
-
-def split_heads(outputs: np.ndarray) -> Heads:
-    """A `LeanNet`'s …×16 outputs as class probabilities (2), box offsets (4) and landmarks (10)."""
-    # As TensorFlow's own softmax rounds: many scores tie just below 1, and ties decide the suppression.
-    powers = np.exp(outputs[..., :2] - np.maximum(outputs[..., :1], outputs[..., 1:2]))
-    return powers * (1 / (powers[..., :1] + powers[..., 1:])), outputs[..., 2:6], outputs[..., 6:]
 
 
 class LeanNet:
@@ -49,30 +44,56 @@ class LeanNet:
             biases[6:] = np.nan
         with tf.Graph().as_default() as graph:
             self._pixels = tf.placeholder(tf.uint8, [None, side, side, 3])
-            self._hidden = tf.placeholder(tf.int32, [None, 2])
             self._inputs = (tf.cast(self._pixels, tf.float32) - PIXEL_MEAN) * (1 / PIXEL_SCALE)
-            before_pool = self._hide if side is None else lambda net: net
-            self._outputs = linear(
-                build_features(self._inputs, weights, fast_prelu, before_pool), matrix, biases
-            )
+            self._hidden = tf.placeholder_with_default(_NOTHING_HIDDEN, [None])
+            features = build_features(self._inputs, weights, fast_prelu, unchanged if side else self._hide)
+            outputs = linear(features, matrix, biases)
+            self._heads = tf.nn.softmax(outputs[..., :2]), outputs
+            if not side:
+                self._least_margin = tf.placeholder(tf.float32, [])
+                self._likely_cells = self._select(tf.reshape(outputs, [-1, len(biases)]))
         config = session_config(threads=1)
         config.inter_op_parallelism_threads = -1  # On the caller's thread.
         self._session = tf.Session(graph=graph, config=config)
 
     def _hide(self, activations: tf.Tensor) -> tf.Tensor:
-        places = tf.pad(self._hidden, [[0, 0], [1, 0]])
-        values = tf.fill([tf.shape(places)[0], activations.shape[-1]], _BELOW_ANY_ACTIVATION)
-        return tf.tensor_scatter_nd_update(activations, places, values)
+        channels = activations.shape[-1]
+        lowest = tf.fill([tf.size(self._hidden), channels], _BELOW_ANY_ACTIVATION)
+        # A scatter would copy the net's largest tensor.
+        rows = tf.raw_ops.InplaceUpdate(x=tf.reshape(activations, [-1, channels]), i=self._hidden, v=lowest)
+        return tf.ensure_shape(tf.reshape(rows, tf.shape(activations)), activations.shape)
 
-    def run(self, pixels: np.ndarray, hidden: np.ndarray = _NOTHING_HIDDEN) -> np.ndarray:
-        """The outputs for N×H×W×3 uint8 BGR. PNet's pool overlooks the `hidden` (y, x) of the first image."""
-        return self._session.run(self._outputs, {self._pixels: pixels, self._hidden: hidden})
+    def _select(self, outputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        columns = tf.transpose(outputs[:, :2])
+        cells = tf.where(columns[1] - columns[0] > self._least_margin)[:, 0]
+        chosen = tf.gather(outputs, cells)
+        logits = tf.pad(chosen[:, :2], [[0, _SOFTMAX_ROWS - tf.size(cells) % _SOFTMAX_ROWS], [0, 0]])
+        return cells, tf.nn.softmax(logits), chosen
 
     def predict(self, inputs: np.ndarray) -> Heads:
         """The three heads for normalised N×H×W×3 BGR."""
-        return split_heads(
-            self._session.run(self._outputs, {self._inputs: inputs, self._hidden: _NOTHING_HIDDEN})
-        )
+        return _split(*self._session.run(self._heads, {self._inputs: inputs}))
+
+    def predict_pixels(self, pixels: np.ndarray) -> Heads:
+        """The three heads for N×H×W×3 uint8 BGR."""
+        return _split(*self._session.run(self._heads, {self._pixels: pixels}))
+
+    def scan(self, image: np.ndarray, hidden: np.ndarray, threshold: float) -> tuple[np.ndarray, Heads]:
+        """PNet on one uint8 image: the flat indices of the cells above the threshold, and their heads.
+
+        The pool overlooks the `hidden` pixels, which are flat indices into conv1's output.
+        """
+        # A loose cut on the logits first, so that few cells need the softmax.
+        lower = threshold - 1e-5
+        least_margin = math.log(lower / (1 - lower)) if lower > 0 else -math.inf
+        feeds = {self._pixels: image[None], self._hidden: hidden, self._least_margin: least_margin}
+        cells, classes, outputs = self._session.run(self._likely_cells, feeds)
+        faces = np.flatnonzero(classes[: len(cells), 1] > np.float32(threshold))
+        return cells[faces], _split(classes[faces], outputs[faces])
+
+
+def _split(classes: np.ndarray, outputs: np.ndarray) -> Heads:
+    return classes, outputs[..., 2:6], outputs[..., 6:]
 
 
 class FactoryNet:

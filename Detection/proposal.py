@@ -1,6 +1,5 @@
 """The cascade's first stage: PNet over an image pyramid."""
 
-import math
 from typing import Any
 
 import cv2
@@ -10,7 +9,7 @@ from Detection import mosaic
 from Detection.candidates import Candidates
 from Detection.fcn_detector import FcnDetector
 from Detection.mosaic import STRIDE, WINDOW
-from Detection.networks import LeanNet, normalise, split_heads
+from Detection.networks import LeanNet, normalise
 from Detection.nms import suppress
 from Detection.workers import share_out
 from tensorvision.errors import UserError
@@ -70,18 +69,10 @@ def _scan_tiles(net: LeanNet, levels: list[np.ndarray], threshold: float) -> lis
     def cells_along(pixels: int) -> int:
         return (pixels + rounding - WINDOW) // STRIDE + 1
 
-    # A loose cut on the logits, so that the softmax is needed for few cells.
-    lower = threshold - 1e-5
-    least_margin = math.log(lower / (1 - lower)) if lower > 0 else -math.inf
-
     def scan(tile: mosaic.Tile) -> Hits:
-        canvas, hidden = mosaic.paint_tile(tile, levels)
-        outputs = net.run(canvas[None], hidden)[0]
-        likely = np.flatnonzero(outputs[..., 1] - outputs[..., 0] > least_margin)
-        found, cells = mosaic.locate_cells(tile, np.column_stack(np.divmod(likely, outputs.shape[1])))
-        classes, offsets, shapes = split_heads(outputs.reshape(-1, outputs.shape[2])[likely[found]])
-        faces = classes[:, 1] > np.float32(threshold)
-        return cells[faces], classes[faces, 1], offsets[faces], shapes[faces]
+        places, (classes, offsets, shapes) = net.scan(*mosaic.paint_tile(tile, levels), threshold)
+        found, cells = mosaic.locate_cells(tile, places)
+        return cells, classes[found, 1], offsets[found], shapes[found]
 
     grids = tuple((cells_along(level.shape[0]), cells_along(level.shape[1])) for level in levels)
     return share_out(scan, mosaic.plan_tiles(grids))

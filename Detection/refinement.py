@@ -8,10 +8,10 @@ import numpy as np
 
 from Detection.candidates import Candidates, convert_to_square, sizes
 from Detection.detector import Detector
-from Detection.networks import Heads, LeanNet, normalise, split_heads
+from Detection.networks import LeanNet, normalise
 from Detection.workers import share_out
 
-BATCH_PIXELS = 64 * 24 * 24  # What stays in a core's cache.
+BATCH_PIXELS = 48 * 24 * 24  # What stays in a core's cache.
 BATCH_SHAPES = 8  # oneDNN compiles kernels for each batch size, so there are only this many.
 WILD_SIDE = 4  # Times the image's longer side. Only a net that has not learnt proposes such a box.
 
@@ -58,13 +58,10 @@ def refine(detector: Any, side: int, image: np.ndarray, windows: np.ndarray, thr
             cut_crops(image, batch, crops)
         return crops
 
-    heads: Heads
     if type(detector) is Detector and isinstance(net := detector.net, LeanNet):
-        outputs = share_out(lambda start: net.run(crops_from(start, step)), starts)
-        heads = split_heads(np.concatenate(outputs)[: len(windows)])
+        batches = share_out(lambda start: net.predict_pixels(crops_from(start, step)), starts)
     else:
         batches = [detector.predict(normalise(crops_from(start, 1))) for start in starts]
-        heads = tuple(map(np.concatenate, zip(*batches, strict=True)))  # type: ignore[assignment]
-    classes, offsets, shapes = heads
+    classes, offsets, shapes = (np.concatenate(head)[: len(windows)] for head in zip(*batches, strict=True))
     clipped = np.clip(windows, 0, np.tile(image.shape[1::-1], 2) - 1)
     return Candidates(clipped, classes[:, 1], offsets, shapes)[classes[:, 1] > np.float32(threshold)]
