@@ -15,6 +15,9 @@ from tensorvision.errors import UserError
 from tensorvision.files import PathLike, read_text, write_text
 from tensorvision.tf1 import tf
 
+# TensorFlow has no public name for the message in a `checkpoint` file.
+CheckpointState = type(tf.train.generate_checkpoint_state_proto(".", "any"))
+
 _FILE_SUFFIX = re.compile(r"\.(meta|index|data-\d+-of-\d+)$")
 _STAGING = ".partial-checkpoint"
 _ADVICE = "copy or download it again"
