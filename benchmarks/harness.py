@@ -1,0 +1,95 @@
+"""Interleaved timing and peak memory. An area module offers `ROWS`: a name for each function of a `Setting`."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tensorvision.errors import UserError
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`data` holds `faces/` and `KittiBox/`; `weights` is a folder of face weights; `scratch` is empty."""
+
+    data: Path
+    weights: Path
+    scratch: Path
+    peers_python: Path | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """One line of the table. Without `peak_bytes`, the peak of the row's own process is shown."""
+
+    work: str
+    seconds: float
+    baseline: str
+    baseline_seconds: float
+    peak_bytes: int | None = None
+    note: str = ""
+
+
+Row = Callable[[Setting], Iterable[Result]]
+
+
+def timed(work: Callable[[], object]) -> Callable[[], float]:
+    """Make `work` into a contender, which returns the seconds that it took."""
+
+    def contender() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return contender
+
+
+def interleave(
+    contenders: Mapping[str, Callable[[], float]], rounds: int, warm_up: int = 1
+) -> dict[str, float]:
+    """The median seconds of each contender. They take turns, so a change in the machine's load hits all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(warm_up + rounds):
+        for name, contender in contenders.items():
+            samples[name].append(contender())
+    return {name: statistics.median(seconds[warm_up:]) for name, seconds in samples.items()}
+
+
+def peak_bytes_of(max_rss: int) -> int:
+    return max_rss * (1 if sys.platform == "darwin" else 1024)
+
+
+class Command:
+    """A contender that runs a process to its end, and remembers its `peak_bytes` and `output`."""
+
+    def __init__(self, arguments: Sequence[object], env: Mapping[str, str] | None = None) -> None:
+        self.arguments = [str(argument) for argument in arguments]
+        self.env = {**os.environ, **(env or {})}
+        self.peak_bytes = 0
+        self.output = ""
+
+    def __call__(self) -> float:
+        with tempfile.TemporaryFile("w+", encoding="utf-8") as log:
+            start = time.perf_counter()
+            process = subprocess.Popen(self.arguments, env=self.env, stdout=log, stderr=log)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            process.returncode = os.waitstatus_to_exitcode(status)
+            log.seek(0)
+            self.output = log.read()
+        if process.returncode:
+            raise UserError(f"{' '.join(self.arguments)} failed: {self.output[-1000:]}")
+        self.peak_bytes = max(self.peak_bytes, peak_bytes_of(usage.ru_maxrss))
+        return seconds
+
+
+def script(path: str, *arguments: object, env: Mapping[str, str] | None = None) -> Command:
+    """One of the project's scripts, by its path from the project's root."""
+    return Command([sys.executable, ROOT / path, *arguments], env)
