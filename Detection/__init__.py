@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from Detection.settings import MIN_FACE_SIZE, NETS, SCALE_FACTOR, THRESHOLDS, check_settings
-from tensorvision.errors import UserError
+from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, THRESHOLDS, check_settings, nets_up_to
 
 if TYPE_CHECKING:
     from Detection import MtcnnDetector as cascade
@@ -30,10 +29,8 @@ def load_detector(
         thresholds: The score that a face must exceed at PNet, RNet and ONet.
         last_net: Stop the cascade after "PNet", "RNet" or "ONet". Later nets need not be in the folder.
     """
-    if last_net not in NETS:
-        raise UserError(f"last_net must be one of {', '.join(NETS)}, not {last_net!r}")
-    depth = NETS.index(last_net) + 1
-    check_settings(min_face_size, scale_factor, thresholds, depth)
+    nets = nets_up_to(last_net)
+    check_settings(min_face_size, scale_factor, thresholds, len(nets))
 
     from Detection.detector import Detector
     from Detection.fcn_detector import FcnDetector
@@ -42,7 +39,7 @@ def load_detector(
     from train_models.mtcnn_model import NET_FACTORIES
 
     proposer = FcnDetector(NET_FACTORIES["PNet"], weights)
-    refiners = [Detector(NET_FACTORIES[net], ARCHITECTURES[net].side, 256, weights) for net in NETS[1:depth]]
+    refiners = [Detector(NET_FACTORIES[net], ARCHITECTURES[net].side, 256, weights) for net in nets[1:]]
     return MtcnnDetector(
         [proposer, *refiners], min_face_size, threshold=thresholds, scale_factor=scale_factor
     )

@@ -10,9 +10,17 @@ NETS = ("PNet", "RNet", "ONet")
 MIN_FACE_SIZE = 20
 SCALE_FACTOR = 0.79
 THRESHOLDS = (0.6, 0.7, 0.7)
+CROP_SIZE = 112
 
 SMALLEST_MIN_FACE_SIZE = 5
 LARGEST_SCALE_FACTOR = 0.99
+LARGEST_CROP_SIZE = 4096
+
+
+def nets_up_to(last_net: str) -> tuple[str, ...]:
+    if last_net not in NETS:
+        raise UserError(f"the last net must be one of {', '.join(NETS)}, not {last_net!r}")
+    return NETS[: NETS.index(last_net) + 1]
 
 
 def check_settings(

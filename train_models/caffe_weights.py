@@ -11,15 +11,15 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
+from train_models.architectures import ARCHITECTURES, Architecture, Conv
+
 LANDMARK_ORDER = [0, 5, 1, 6, 2, 7, 3, 8, 4, 9]
 
-_DENSE_HEADS = ("cls_fc", "bbox_fc", "landmark_fc")
-# Our scopes, in the order of Caffe's conv1, conv2, ...; the heads follow as conv<n>-1, -2 and -3.
-_SCOPES = {
-    "PNet": (("conv1", "conv2", "conv3"), ("conv4_1", "conv4_2", "conv4_3")),
-    "RNet": (("conv1", "conv2", "conv3", "fc1"), _DENSE_HEADS),
-    "ONet": (("conv1", "conv2", "conv3", "conv4", "fc1"), _DENSE_HEADS),
-}
+
+def layer_scopes(architecture: Architecture) -> list[str]:
+    """Our scopes for Caffe's conv1, conv2 and so on. The heads follow as conv<n>-1, -2 and -3."""
+    convolutions = [layer.name for layer in architecture.trunk if isinstance(layer, Conv)]
+    return [*convolutions, "fc1"] if architecture.dense_units else convolutions
 
 
 def read_caffe_model(path: Path, net: str) -> dict[str, np.ndarray]:
@@ -28,7 +28,7 @@ def read_caffe_model(path: Path, net: str) -> dict[str, np.ndarray]:
     Raises:
         ValueError: The file is cut short, or is not a Caffe model of this net.
     """
-    trunk, heads = _SCOPES[net]
+    trunk, heads = layer_scopes(ARCHITECTURES[net]), ARCHITECTURES[net].heads
     variables = {}
     try:
         blobs = _read_blobs(path)

@@ -1,6 +1,7 @@
 """One way in for every kind of face weights: a published name, a model folder, a checkpoint or a Caffe model."""
 
 import glob
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +26,11 @@ class NetWeights:
     def has_landmarks(self) -> bool:
         """Biases start at zero, and stay there in a landmark head that never saw a landmark sample."""
         return bool(self.variables[f"{self.architecture.heads[2]}/biases"].any())
+
+    def digest(self) -> str:
+        """A SHA-256 of the generation and the values, whichever files they came from."""
+        values = b"".join(value.tobytes() for _, value in sorted(self.variables.items()))
+        return hashlib.sha256(repr(self.architecture).encode() + values).hexdigest()
 
 
 def load_weights(source: PathLike, net: str) -> NetWeights:

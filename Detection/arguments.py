@@ -1,0 +1,52 @@
+"""The command-line options that choose and set up a detector."""
+
+import argparse
+from typing import Any
+
+from Detection.settings import MIN_FACE_SIZE, NETS, SCALE_FACTOR, THRESHOLDS
+
+
+def add_weights_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--weights",
+        default="paper",
+        metavar="paper|2017|2018|DIR",
+        help="a published set, downloaded on first use, or a folder of weights (default: %(default)s)",
+    )
+    parser.add_argument("--last-net", choices=NETS, default=NETS[-1], help="stop the cascade after this net")
+
+
+def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
+    add_weights_argument(parser)
+    parser.add_argument(
+        "--min-face",
+        type=float,
+        default=MIN_FACE_SIZE,
+        metavar="N",
+        help="the smallest face, in pixels (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--scale-factor",
+        type=float,
+        default=SCALE_FACTOR,
+        metavar="X",
+        help="the step of the image pyramid (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--thresholds",
+        type=float,
+        nargs=3,
+        default=THRESHOLDS,
+        metavar=("P", "R", "O"),
+        help="the score to exceed at each net (default: %(default)s)",
+    )
+
+
+def detector_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `load_detector`, besides the weights."""
+    return {
+        "min_face_size": arguments.min_face,
+        "scale_factor": arguments.scale_factor,
+        "thresholds": list(arguments.thresholds),
+        "last_net": arguments.last_net,
+    }

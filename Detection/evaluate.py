@@ -1,0 +1,135 @@
+"""Score a face detector on WIDER FACE, on FDDB, or by its landmark error."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+if not __package__:
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from Detection import load_detector
+from Detection.arguments import add_detector_arguments, detector_settings
+from Detection.settings import nets_up_to
+from tensorvision import cli
+from tensorvision.errors import UserError
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = cli.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=["wider", "fddb", "landmarks"])
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=Path("DATA"),
+        metavar="DIR",
+        help="the data sets' folder (default: %(default)s)",
+    )
+    add_detector_arguments(parser)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the curves, as .png, .svg or .pdf")
+    parser.add_argument(
+        "--submission", type=Path, metavar="DIR", help="wider, fddb: write the official result files"
+    )
+    parser.add_argument(
+        "--split", choices=["val", "test"], default="val", help="wider: test is for --submission alone"
+    )
+    parser.add_argument(
+        "--list",
+        type=Path,
+        metavar="FILE",
+        help="landmarks: the faces (default: testImageList.txt in --data)",
+    )
+    parts = parser.add_mutually_exclusive_group()
+    parts.add_argument(
+        "--shard", type=cli.Shard.parse, metavar="I/N", help="only detect, in part I of N, into --json"
+    )
+    parts.add_argument(
+        "--merge", type=Path, nargs="+", metavar="FILE", help="score the files that --shard wrote"
+    )
+    arguments = parser.parse_args(argv)
+
+    if arguments.shard and (not arguments.json or arguments.plot or arguments.submission):
+        parser.error("--shard needs --json for its detections; --plot and --submission belong with --merge")
+    if arguments.submission and arguments.benchmark == "landmarks":
+        parser.error("--submission is for wider and fddb")
+    if arguments.list and arguments.benchmark != "landmarks":
+        parser.error("--list is for landmarks")
+    if arguments.split == "test" and arguments.benchmark != "wider":
+        parser.error("--split is for wider")
+    if (
+        arguments.split == "test"
+        and not arguments.shard
+        and (not arguments.submission or arguments.json or arguments.plot)
+    ):
+        parser.error("the test set's answers are not public: use --submission, without --json and --plot")
+    inputs = {path.resolve() for path in [*(arguments.merge or []), arguments.list] if path}
+    if arguments.json and arguments.json.resolve() in inputs:
+        parser.error(f"--json would replace the input {arguments.json}")
+    return arguments
+
+
+def open_benchmark(arguments: argparse.Namespace) -> Any:
+    if not arguments.data.is_dir():
+        raise UserError(f"{arguments.data}: no such folder; name the data sets' folder with --data")
+    if arguments.benchmark == "wider":
+        from Detection.scoring.wider import Wider
+
+        return Wider(arguments.data, arguments.split)
+    if arguments.benchmark == "fddb":
+        from Detection.scoring.fddb import Fddb
+
+        return Fddb(arguments.data)
+    from Detection.scoring.landmarks import Landmarks
+
+    return Landmarks(arguments.data, arguments.list)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = parse_arguments(argv)
+
+    from Detection.scoring.benchmark import check_coverage, detect_images
+    from Detection.scoring.shards import merge_shards, write_shard
+    from tensorvision.files import write_json
+    from tensorvision.plots import check_plot_path
+    from tensorvision.progress import warn
+
+    if arguments.plot:
+        check_plot_path(arguments.plot)
+    benchmark = open_benchmark(arguments)
+    if arguments.merge:
+        detections = merge_shards(arguments.merge, benchmark)
+    else:
+        settings = detector_settings(arguments)
+        detections = detect_images(
+            load_detector(arguments.weights, **settings), benchmark, arguments.shard or cli.Shard()
+        )
+        if arguments.shard:
+            from train_models.weights import load_weights
+
+            digests = [
+                load_weights(arguments.weights, net).digest() for net in nets_up_to(arguments.last_net)
+            ]
+            write_shard(
+                arguments.json, benchmark, arguments.shard, {"weights": digests, **settings}, detections
+            )
+            return
+
+    check_coverage(benchmark, detections)
+    if arguments.submission:
+        benchmark.write_submission(detections, arguments.submission)
+    if arguments.split == "test":
+        return
+    score = benchmark.score(detections)
+    warn(score.labels["title"])
+    print(json.dumps(score.figures))
+    if arguments.json:
+        write_json(arguments.json, score.figures)
+    if arguments.plot:
+        score.plot(arguments.plot)
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,53 @@
+"""Export the face nets for other runtimes. Each is checked against its weights as it is written."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+if not __package__:
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from Detection.arguments import add_weights_argument
+from Detection.settings import nets_up_to
+from tensorvision import cli
+from tensorvision.export import SUFFIXES, export_model, require_packages
+from tensorvision.files import PathLike
+
+
+def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net: str = "ONet") -> list[Path]:
+    """Write `<folder>/<Net>.<format>` with a JSON file beside each, or `det{1,2,3}.npy`. Returns the models."""
+    require_packages(file_format)
+
+    from Detection.facenet_layout import facenet_layers, write_layers
+    from Detection.frozen_nets import freeze_net
+    from train_models.weights import load_weights
+
+    nets = [load_weights(weights, net) for net in nets_up_to(last_net)]
+    paths = []
+    if file_format == "npy":
+        for number, layers in enumerate(list(map(facenet_layers, nets)), 1):
+            paths.append(Path(folder, f"det{number}.npy"))
+            write_layers(layers, paths[-1])
+    else:
+        for net in nets:
+            paths.append(Path(folder, net.architecture.name + SUFFIXES[file_format]))
+            export_model(freeze_net(net), file_format, paths[-1])
+    return paths
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--format", required=True, choices=[*SUFFIXES, "npy"], help="npy is facenet's det{1,2,3}.npy"
+    )
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="DIR", help="the folder for the three nets"
+    )
+    add_weights_argument(parser)
+    arguments = parser.parse_args(argv)
+    for path in export_nets(arguments.weights, arguments.format, arguments.out, arguments.last_net):
+        print(path)
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,63 @@
+"""The face nets as frozen models, ready for `tensorvision.export`."""
+
+import numpy as np
+
+from Detection.inference_graph import build_features, linear, portable_prelu
+from Detection.networks import normalise
+from tensorvision.checkpoints import assign_variables
+from tensorvision.export import FrozenModel, Outputs, Port
+from tensorvision.tf1 import new_graph, session_config, tf
+from train_models.architectures import PIXEL_MEAN, PIXEL_SCALE
+from train_models.mtcnn_model import build_heads
+from train_models.weights import NetWeights
+
+INPUT = "image"
+OUTPUTS = {
+    "cls_prob": "The probabilities of background and of a face",
+    "bbox_pred": "What to add to the window's x1, y1, x2, y2, in its widths and heights; width = x2 - x1 + 1",
+    "landmark_pred": (
+        "x, y of the left eye, right eye, nose, left and right mouth corner; x = x1 + width * value - 1"
+    ),
+}
+PREPROCESSING = {
+    "layout": "NHWC",
+    "channels": "BGR",
+    "subtract": PIXEL_MEAN,
+    "divide": PIXEL_SCALE,
+    "resize": "bilinear",
+}
+
+
+def freeze_net(weights: NetWeights) -> FrozenModel:
+    """One net with a free batch size, and for PNet a free image size. An untrained landmark head is left out."""
+    architecture, variables = weights.architecture, weights.variables
+    side = architecture.side if architecture.dense_units else None
+    names = list(OUTPUTS)[: 3 if weights.has_landmarks else 2]
+    outputs = []
+    with tf.Graph().as_default() as graph:
+        features = build_features(
+            tf.placeholder(tf.float32, [None, side, side, 3], INPUT), weights, portable_prelu
+        )
+        for name, head in zip(names, architecture.heads, strict=False):
+            with tf.name_scope(head):
+                values = linear(features, variables[f"{head}/weights"], variables[f"{head}/biases"])
+            output = (tf.nn.softmax if name == "cls_prob" else tf.identity)(values, name=name)
+            outputs.append(Port(name, tuple(output.shape.as_list()), OUTPUTS[name]))
+
+    conventions = {"net": architecture.name, "preprocessing": PREPROCESSING}
+    if side is None:
+        conventions["windows"] = "The output at row r, column c is of the 12×12 window at x = 2c, y = 2r"
+    source = Port(INPUT, (None, side, side, 3), "(pixel - 127.5) / 128, in BGR order")
+    return FrozenModel(graph.as_graph_def(), source, outputs, _samples(weights, side, names), conventions)
+
+
+def _samples(weights: NetWeights, side: int | None, names: list[str]) -> list[tuple[np.ndarray, Outputs]]:
+    """Inputs of several shapes, and what the training graph's layers make of them."""
+    shapes = [(1, side, side), (5, side, side)] if side else [(1, 12, 12), (1, 37, 64), (2, 50, 31)]
+    random = np.random.default_rng(0)
+    batches = [normalise(random.integers(0, 256, (*shape, 3))) for shape in shapes]
+    with new_graph(), tf.Session(config=session_config()) as sess:
+        inputs = tf.placeholder(tf.float32, [None, side, side, 3])
+        heads = dict(zip(names, build_heads(inputs, weights.architecture), strict=False))
+        assign_variables(sess, weights.variables)
+        return [(batch, sess.run(heads, {inputs: batch})) for batch in batches]

@@ -1,0 +1,1 @@
+"""The face benchmarks: WIDER FACE, FDDB and landmark error, each by its own protocol."""

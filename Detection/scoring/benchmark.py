@@ -1,0 +1,80 @@
+"""What every benchmark offers, and running a detector over one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from tensorvision.cli import Shard
+from tensorvision.cores import parallel_map
+from tensorvision.errors import UserError
+from tensorvision.files import PathLike
+from tensorvision.images import read_bgr
+from tensorvision.plots import plot_curves
+from tensorvision.progress import progress, warn
+
+if TYPE_CHECKING:
+    from Detection.MtcnnDetector import MtcnnDetector
+
+# For each image's name, N×15 rows of box, score and landmarks.
+Detections = Mapping[str, np.ndarray]
+
+WHOLE = Shard()
+
+
+@dataclass(frozen=True)
+class Score:
+    """A benchmark's figures, and its curves with the keywords of `plot_curves` that label them."""
+
+    figures: dict[str, Any]
+    curves: dict[str, tuple[np.ndarray, np.ndarray]]
+    labels: dict[str, Any]
+
+    def plot(self, path: PathLike) -> None:
+        plot_curves(path, self.curves, **self.labels)
+
+
+class Benchmark(Protocol):
+    images: dict[str, Path]
+
+    def score(self, detections: Detections) -> Score:
+        """Score the images that `detections` names, and no others."""
+
+
+def detect_images(
+    detector: "MtcnnDetector", benchmark: Benchmark, shard: Shard = WHOLE
+) -> dict[str, np.ndarray]:
+    """The detections on a benchmark's images. One that cannot be read is reported and left out."""
+
+    def detect(name: str) -> np.ndarray | None:
+        try:
+            image = read_bgr(benchmark.images[name])
+        except UserError as error:
+            warn(f"Skipped {error}")
+            return None
+        return np.hstack(detector.detect(image))
+
+    names = shard.select(list(benchmark.images))
+    results = progress(parallel_map(detect, names), "Detecting", len(names), unit=" images")
+    return {name: faces for faces, name in zip(results, names, strict=True) if faces is not None}
+
+
+def check_coverage(benchmark: Benchmark, detections: Detections) -> None:
+    """Say how many images were skipped, and refuse to score if that is most of them."""
+    skipped = len(benchmark.images) - len(detections)
+    message = f"{skipped} of the {len(benchmark.images)} images could not be read"
+    if skipped > len(detections):
+        raise UserError(message)
+    if skipped:
+        warn(f"{message}, and are left out of the score.")
+
+
+def result_rows(faces: np.ndarray) -> str:
+    """A count, then `x y w h score` for each face, as WIDER FACE and FDDB take results."""
+    rows = (
+        f"{x1:.3f} {y1:.3f} {x2 - x1:.3f} {y2 - y1:.3f} {score:.8f}\n"
+        for x1, y1, x2, y2, score in faces[:, :5]
+    )
+    return f"{len(faces)}\n{''.join(rows)}"
