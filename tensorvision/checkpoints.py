@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 from tensorvision.errors import UserError
 from tensorvision.files import PathLike, read_text, write_text
-from tensorvision.tf1 import tf
+from tensorvision.tf1 import tf, writing
 
 # TensorFlow has no public name for the message in a `checkpoint` file.
 CheckpointState = type(tf.train.generate_checkpoint_state_proto(".", "any"))
@@ -173,18 +173,21 @@ def save_checkpoint(saver: tf.train.Saver, sess: tf.Session, prefix: PathLike) -
     staging.mkdir(parents=True)
     try:
         staged = staging / prefix.name
-        saver.save(sess, str(staged), write_state=False)
+        with writing(prefix):
+            saver.save(sess, str(staged), write_state=False)
         remove_checkpoint(prefix)
         for file in checkpoint_files(staged):
             with file.open("r+b") as written:
                 os.fsync(written.fileno())
             file.replace(prefix.with_name(file.name))
-    except tf.errors.OpError as error:
-        cause = error.message.split("\n\t")[0].rpartition(";")[2].strip()
-        raise UserError(f"{prefix}: the checkpoint could not be written: {cause}") from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+    write_state(prefix)
+    return prefix
+
+
+def write_state(prefix: Path) -> None:
+    """Write the folder's `checkpoint` file: `prefix` as the latest, and the others that are there."""
     older = [other.name for other in list_checkpoints(prefix.parent) if other != prefix]
     state = tf.train.generate_checkpoint_state_proto(".", prefix.name, older)
     write_text(prefix.parent / "checkpoint", text_format.MessageToString(state))
-    return prefix
