@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
@@ -19,13 +19,25 @@ def deferred_interrupt() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         stop.set()
 
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    signals = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    previous = {number: signal.signal(number, request_stop) for number in signals}
-    try:
+    with _handling((signal.SIGINT, signal.SIGTERM), request_stop):
         yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
     if stop.is_set():
         raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def termination_as_interrupt() -> Iterator[None]:
+    """Within the block SIGTERM raises KeyboardInterrupt, so that what is done for Ctrl-C is done for it too."""
+    with _handling((signal.SIGTERM,), signal.default_int_handler):
+        yield
+
+
+@contextlib.contextmanager
+def _handling(signals: tuple[int, ...], handler: Callable[..., object]) -> Iterator[None]:
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number in signals if on_main_thread}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

@@ -1,0 +1,1 @@
+"""Objective plug-ins: from features to boxes, and their losses."""

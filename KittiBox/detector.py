@@ -1,0 +1,63 @@
+"""A trained run as a function from an image to boxes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from KittiBox.inputs.samples import resize_for_net
+from KittiBox.settings import class_names
+from KittiBox.utils.stitching import Detections, stitch
+from tensorvision.analyze import load_run
+from tensorvision.errors import UserError
+from tensorvision.files import PathLike
+from tensorvision.hypes import Hypes
+from tensorvision.tf1 import tf
+
+SHOWN_SCORE = 0.5
+
+
+def final_outputs(inf_out: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+    """The decoder's class probabilities and boxes that detections are made from."""
+    return inf_out["pred_confidences"], inf_out.get("pred_boxes_new", inf_out["pred_boxes"])
+
+
+class CarDetector:
+    """Detects the hypes' classes, in a session that holds the inference graph.
+
+    Attributes:
+        class_names: The names of the classes 1, 2 and so on.
+        net_seconds, post_seconds, images: The time spent so far in the net and in stitching, and on how many.
+    """
+
+    def __init__(
+        self, hypes: Hypes, sess: tf.Session, image_pl: tf.Tensor, inf_out: dict[str, tf.Tensor]
+    ) -> None:
+        self.hypes, self.class_names = hypes, class_names(hypes)
+        self._sess, self._image_pl, self._outputs = sess, image_pl, final_outputs(inf_out)
+        self.net_seconds, self.post_seconds, self.images = 0.0, 0.0, 0
+
+    @classmethod
+    def load(cls, run: PathLike, changes: Mapping[str, Any] | None = None) -> CarDetector:
+        """The detector of a run's folder, ``best`` folder or checkpoint. This executes its plug-in copies."""
+        loaded = load_run(run, changes=changes)
+        return cls(loaded.hypes, loaded.sess, loaded.image_pl, loaded.inf_out)
+
+    def detect(self, rgb: np.ndarray, min_score: float = 0.0) -> Detections:
+        """The objects in a height x width x 3 uint8 RGB image, in its own pixels. Boxes are not clipped to it."""
+        if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.shape[2:] == (3,) and rgb.size):
+            given = f"{rgb.dtype} of shape {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
+            raise UserError(f"Expected a uint8 RGB array of height x width x 3, not {given}.")
+        resized = resize_for_net(self.hypes, rgb)
+        started = time.perf_counter()
+        probabilities, boxes = self._sess.run(self._outputs, {self._image_pl: resized})
+        computed = time.perf_counter()
+        found = stitch(self.hypes, probabilities, boxes, self.hypes["tau"])
+        self.net_seconds += computed - started
+        self.post_seconds += time.perf_counter() - computed
+        self.images += 1
+        scale = np.divide(rgb.shape[1::-1], resized.shape[1::-1])
+        return found._replace(boxes=found.boxes * np.tile(scale, 2)).select(found.scores >= min_score)

@@ -1,0 +1,122 @@
+"""The ResNet encoder (He, Zhang, Ren and Sun, 2015).
+
+Follows ``encoder/resnet.py`` of MarvinTeichmann/KittiBox (MIT licence).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tensorflow.python.training.moving_averages import assign_moving_average
+
+from KittiBox.encoder import resnet_weights
+from KittiBox.encoder.features import compute_type, feature_dict
+from KittiBox.settings import RESNET_KEYS
+from tensorvision.hypes import Hypes, check_keys
+from tensorvision.initial_values import initialize
+from tensorvision.tf1 import slim, tf
+
+BLOCKS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
+WIDTHS = (64, 128, 256, 512)
+WEIGHT_DECAY = 4e-5
+AVERAGE_DECAY = 0.998
+VARIABLES = "resnet_variables"
+
+
+def check_hypes(hypes: Hypes) -> None:
+    """Refuse hypes that lack what this encoder reads."""
+    check_keys(hypes, RESNET_KEYS)
+
+
+def inference(hypes: Hypes, images: tf.Tensor, train: bool = True) -> dict[str, tf.Tensor]:
+    """``deep_feat`` (scale5) and ``early_feat`` (scale3) of a batch of RGB images, 0 to 255."""
+    hypes["init_function"] = _initialize
+    red, green, blue = tf.split(images * resnet_weights.INPUT_SCALE, 3, 3)
+    net = tf.concat([blue, green, red], 3) - resnet_weights.MEAN_BGR
+    is_training = tf.constant(True, name="is_training") if train else None
+    layers = _Layers(is_training, hypes["use_moving_average_bn"], compute_type(hypes))
+
+    with tf.variable_scope("scale1"):
+        net = tf.nn.relu(layers.convolution(net, 64, side=7, stride=2))
+    scales = {}
+    for scale, (blocks, width) in enumerate(zip(BLOCKS[hypes["arch"]["layers"]], WIDTHS, strict=True), 2):
+        with tf.variable_scope(f"scale{scale}"):
+            if scale == 2:
+                net = tf.nn.max_pool(net, 3, 2, "SAME")
+            for block in range(1, blocks + 1):
+                with tf.variable_scope(f"block{block}"):
+                    net = layers.block(net, width, stride=2 if block == 1 and scale > 2 else 1)
+        scales[scale] = net
+    return feature_dict(hypes, scales[5], scales[3])
+
+
+@dataclass(frozen=True)
+class _Layers:
+    is_training: tf.Tensor | None  # the original's constant; None builds for inference alone
+    use_averages: bool
+    dtype: tf.DType
+
+    def block(self, net: tf.Tensor, width: int, stride: int) -> tf.Tensor:
+        shortcut = net
+        with tf.variable_scope("a"):
+            net = tf.nn.relu(self.convolution(net, width, side=1, stride=stride))
+        with tf.variable_scope("b"):
+            net = tf.nn.relu(self.convolution(net, width, side=3))
+        with tf.variable_scope("c"):
+            net = self.convolution(net, 4 * width, side=1)
+        if stride != 1 or shortcut.shape[3] != 4 * width:
+            with tf.variable_scope("shortcut"):
+                shortcut = self.convolution(shortcut, 4 * width, side=1, stride=stride)
+        return tf.nn.relu(net + shortcut)
+
+    def convolution(self, net: tf.Tensor, channels: int, side: int, stride: int = 1) -> tf.Tensor:
+        """A convolution in ``dtype``, and its batch norm, whose statistics need float32."""
+        kernel = _variable(
+            "weights",
+            [side, side, net.shape[3], channels],
+            tf.truncated_normal_initializer(stddev=0.1),
+            regularizer=slim.l2_regularizer(WEIGHT_DECAY),
+        )
+        kernel = tf.cast(tf.convert_to_tensor(kernel), self.dtype)
+        net = tf.nn.conv2d(tf.cast(net, self.dtype), kernel, [1, stride, stride, 1], "SAME")
+        return self._batch_norm(tf.cast(net, tf.float32), channels)
+
+    def _batch_norm(self, net: tf.Tensor, channels: int) -> tf.Tensor:
+        beta = _variable("beta", [channels], tf.zeros_initializer())
+        gamma = _variable("gamma", [channels], tf.ones_initializer())
+        averages = (
+            _variable("moving_mean", [channels], tf.zeros_initializer(), trainable=False),
+            _variable("moving_variance", [channels], tf.ones_initializer(), trainable=False),
+        )
+        mean, variance = self._statistics(net, averages)
+        return tf.nn.batch_normalization(net, mean, variance, beta, gamma, resnet_weights.EPSILON)
+
+    def _statistics(self, net: tf.Tensor, averages: tuple[Any, Any]) -> tuple[Any, Any]:
+        if self.is_training is None:
+            return averages if self.use_averages else tf.nn.moments(net, [0, 1, 2])
+        moments = tf.nn.moments(net, [0, 1, 2])
+        updates = [
+            assign_moving_average(*pair, AVERAGE_DECAY) for pair in zip(averages, moments, strict=True)
+        ]
+        if not self.use_averages:
+            return moments
+        for update in updates:
+            tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, update)
+        return tf.cond(self.is_training, lambda: moments, lambda: averages)
+
+
+def _variable(name: str, shape: list[int], initializer: Any, **options: Any) -> tf.Variable:
+    collections = [tf.GraphKeys.GLOBAL_VARIABLES, VARIABLES]
+    return tf.get_variable(name, shape, initializer=initializer, collections=collections, **options)
+
+
+def _initialize(hypes: Hypes) -> None:
+    """Initialise all variables in the default session: the encoder's, if wanted, to ImageNet's weights."""
+    values = {}
+    if hypes["load_pretrained"]:
+        shapes = {variable.op.name: variable.shape.as_list() for variable in tf.get_collection(VARIABLES)}
+        data_dir = Path(hypes["dirs"]["data_dir"])
+        values = resnet_weights.pretrained_values(data_dir, hypes["arch"]["layers"], shapes)
+    initialize(tf.get_default_session(), values)

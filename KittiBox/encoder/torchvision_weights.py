@@ -1,0 +1,75 @@
+"""ImageNet weights from torchvision, as timm publishes them on Hugging Face. PyTorch is not needed."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from tensorvision.errors import UserError
+
+# torchvision's nets take (RGB - MEAN) / STD, here for pixels from 0 to 255.
+MEAN = 255 * np.array([0.485, 0.456, 0.406])
+STD = 255 * np.array([0.229, 0.224, 0.225])
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class HubWeights:
+    """One model at a pinned revision. It is fetched when first read, into Hugging Face's own cache."""
+
+    repository: str
+    revision: str
+    alternative: Path  # the user's own file that would have been taken instead
+
+    @cached_property
+    def path(self) -> Path:
+        import huggingface_hub
+
+        logger.info("There is no %s, so the encoder starts from %s.", self.alternative, self.repository)
+        try:
+            return Path(
+                huggingface_hub.hf_hub_download(self.repository, "model.safetensors", revision=self.revision)
+            )
+        except Exception as error:  # the client raises its HTTP library's errors as well as its own
+            raise UserError(
+                f"Could not download {self.repository} from huggingface.co ({type(error).__name__}). "
+                f"Check the connection, or provide {self.alternative}."
+            ) from error
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """A tensor by its PyTorch name; convolution kernels come as height x width x inputs x outputs."""
+        try:
+            with safe_open(self.path, framework="np") as tensors:
+                value = tensors.get_tensor(name)
+        except SafetensorError as error:
+            raise UserError(
+                f"{self.path.resolve()} is cut short or is not a weights file ({error}). "
+                "Delete it, and it will be downloaded again."
+            ) from error
+        return _channels_last(value) if value.ndim == 4 else value
+
+
+def _channels_last(kernel: np.ndarray) -> np.ndarray:
+    # In blocks that fit the CPU's cache: fc6 has 100 million values.
+    result = np.empty(kernel.shape[2:] + kernel.shape[1::-1], kernel.dtype)
+    for start in range(0, len(kernel), 64):
+        result[..., start : start + 64] = kernel[start : start + 64].transpose(2, 3, 1, 0)
+    return result
+
+
+def fold_normalisation(
+    kernel: np.ndarray, mean_bgr: tuple[float, ...], input_scale: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Adapt a first convolution to the input ``input_scale * BGR - mean_bgr``.
+
+    Returns the new kernel, and what must be added to its output to get torchvision's (away from the padding).
+    """
+    scaled = kernel[:, :, ::-1].astype(np.float64) / (input_scale * STD[::-1, None])
+    offset = np.einsum("hwio,i->o", scaled, np.array(mean_bgr) - input_scale * MEAN[::-1])
+    return scaled.astype(np.float32), offset.astype(np.float32)

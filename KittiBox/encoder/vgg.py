@@ -1,0 +1,25 @@
+"""The VGG16 encoder. Follows ``encoder/vgg.py`` of MarvinTeichmann/KittiBox (MIT licence)."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from KittiBox.encoder.features import compute_type, feature_dict
+from KittiBox.settings import VGG_KEYS
+from KittiBox.tensorflow_fcn.fcn8_vgg import FCN8VGG
+from tensorvision.hypes import Hypes, check_keys, lookup
+from tensorvision.tf1 import tf
+
+
+def check_hypes(hypes: Hypes) -> None:
+    """Refuse hypes that lack what this encoder reads."""
+    check_keys(hypes, VGG_KEYS)
+
+
+def inference(hypes: Hypes, images: tf.Tensor, train: bool = True) -> dict[str, tf.Tensor]:
+    """``deep_feat`` (pool5 or fc7) and ``early_feat`` (conv4_3) of a batch of RGB images, 0 to 255."""
+    net = FCN8VGG(Path(lookup(hypes, "dirs.data_dir", "DATA"), "vgg16.npy"))
+    net.wd = hypes["wd"]
+    net.dtype = compute_type(hypes)
+    net.build(images, train=train, num_classes=2, random_init_fc8=True)
+    return feature_dict(hypes, getattr(net, lookup(hypes, "arch.deep_feat", "pool5")), net.conv4_3)

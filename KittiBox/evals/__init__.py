@@ -1,0 +1,1 @@
+"""The evaluation plug-in and the KITTI metric."""

@@ -1,0 +1,84 @@
+"""The evaluation plug-in: KITTI's average precision on the validation set and on a fifth of the training set.
+
+Follows ``evals/kitti_eval.py`` of MarvinTeichmann/KittiBox (MIT licence).
+"""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from KittiBox import dataset, settings
+from KittiBox.detector import CarDetector
+from KittiBox.evals.runner import DrawnFrames, detect_into
+from KittiBox.evals.scores import Scores, score_frames
+from tensorvision.hypes import Hypes
+from tensorvision.reporting import save_pictures
+from tensorvision.schedule import seed_of
+from tensorvision.tf1 import tf
+
+LEVELS = ("easy", "medium", "hard")
+SAVED_EVERY = 15
+
+logger = logging.getLogger(__name__)
+
+
+def check_hypes(hypes: Hypes) -> None:
+    """Check the detector's keys. Unless the hypes say otherwise, the best checkpoint is that by moderate AP."""
+    settings.complete(hypes)
+    hypes.setdefault("logging", {}).setdefault("keep_best", "val   medium")
+
+
+def check_data(hypes: Hypes) -> None:
+    """Read the validation set, so that a missing label file is found before the first step."""
+    dataset.frames_of(hypes, "val")
+
+
+def evaluate(
+    hypes: Hypes, sess: tf.Session, image_pl: tf.Tensor, inf_out: dict[str, tf.Tensor]
+) -> tuple[list[tuple[str, float]], Sequence[tuple[str, np.ndarray]]]:
+    """Write and score ``val_out/`` and ``train_out/``.
+
+    Returns the 41-point APs (with several classes their means, and then each class's) and the speeds; and the
+    validation frames with their boxes, which are drawn only when they are asked for.
+    """
+    run, detector = Path(hypes["dirs"]["output_dir"]), CarDetector(hypes, sess, image_pl, inf_out)
+    training = dataset.frames_of(hypes, "train")
+    fifth = np.random.default_rng(seed_of(hypes)).permutation(len(training))[: max(len(training) // 5, 1)]
+    splits = {"val": dataset.frames_of(hypes, "val"), "train": [training[index] for index in sorted(fifth)]}
+
+    figures, pictures = [], {}
+    for split, frames in splits.items():
+        folder = run / f"{split}_out"
+        shutil.rmtree(folder, ignore_errors=True)
+        images = [frame.path for frame in frames]
+        pictures[split] = DrawnFrames(images, detect_into(folder, detector, images))
+        scores = score_frames(frames, folder, detector.class_names)
+        scores.write_files(folder)
+        logger.info("%s: %s", split, " ".join(scores.notes()))
+        figures += _figures(split, scores)
+    save_pictures(
+        run / "val_images", (pictures["val"][i] for i in range(0, len(pictures["val"]), SAVED_EVERY))
+    )
+
+    seconds, post_seconds = detector.net_seconds / detector.images, detector.post_seconds / detector.images
+    figures += [
+        ("Speed (msec)", 1000 * seconds),
+        ("Speed (fps)", 1 / seconds),
+        ("Post (msec)", 1000 * post_seconds),
+    ]
+    return figures, pictures["val"]
+
+
+def _figures(split: str, scores: Scores) -> list[tuple[str, float]]:
+    by_class = {f"{name} ": score.average("ap41") for name, score in scores.classes.items()}
+    rows = {"": np.mean(list(by_class.values()), axis=0).tolist()} | (by_class if len(by_class) > 1 else {})
+    return [
+        (f"{split}   {name}{level}", ap)
+        for name, aps in rows.items()
+        for level, ap in zip(LEVELS, aps, strict=True)
+    ]

@@ -1,0 +1,184 @@
+"""KITTI's 2D average precision (Geiger, Lenz and Urtasun, 2012).
+
+Follows the evaluator bundled with MarvinTeichmann/KittiBox, ``submodules/KittiObjective2``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorvision.boxes import area, intersection
+
+
+class Difficulty(NamedTuple):
+    name: str
+    least_height: float
+    most_occlusion: int
+    most_truncation: float
+
+
+DIFFICULTIES = (
+    Difficulty("easy", 40, 0, 0.15),
+    Difficulty("moderate", 25, 1, 0.3),
+    Difficulty("hard", 25, 2, 0.5),
+)
+RULES = {
+    "bundled": "the original's evaluator: a low detection can be false",
+    "later": "the later KITTI kits: a detection lower than the difficulty's least height is excused",
+}
+NEUTRAL_TYPES = {"car": "van", "pedestrian": "person_sitting"}
+IGNORED_TYPE = "dontcare"
+POINTS = 41
+AVERAGES = {"ap41": slice(None), "ap40": slice(1, None), "ap11": slice(None, None, 4)}
+
+
+@dataclass(frozen=True)
+class Objects:
+    """The labels or the detections of one frame, in file order."""
+
+    types: np.ndarray  # n names in lower case
+    boxes: np.ndarray  # n x 4: x1 y1 x2 y2
+    truncation: np.ndarray
+    occlusion: np.ndarray
+    scores: np.ndarray
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    """One class's result. Each field has an entry for easy, moderate and hard."""
+
+    precision: np.ndarray  # 3 x 41, at the recalls 0, 1/40, ..., 1
+    counts: list[int]  # of the labels that count
+
+    def average(self, kind: str) -> list[float]:
+        """The average precisions, 0 to 1, of a kind in ``AVERAGES``."""
+        return self.precision[:, AVERAGES[kind]].mean(axis=1).tolist()
+
+
+def least_overlap(name: str) -> float:
+    """The IoU that a match must exceed."""
+    return 0.7 if name == "car" else 0.5
+
+
+def score_class(
+    labels: Sequence[Objects], detections: Sequence[Objects], name: str, rule: str = "bundled"
+) -> ClassScore:
+    """Score the detections of type ``name`` against the labels, frame by frame, by one of the ``RULES``."""
+    if rule not in RULES:
+        raise ValueError(f"The rule must be one of {', '.join(RULES)}, not {rule!r}.")
+    pool = _Pool(labels, detections, name.lower())
+    curves, counts = [], []
+    for difficulty in DIFFICULTIES:
+        counting = pool.counting(difficulty)
+        excused = pool.heights < (difficulty.least_height if rule == "later" else -np.inf)
+        counts.append(int(counting.sum()))
+        thresholds = _thresholds(pool.true_scores(counting, excused), counts[-1])
+        precision = np.zeros(POINTS)
+        precision[: len(thresholds)] = pool.precision(thresholds, counting, excused)
+        curves.append(np.maximum.accumulate(precision[::-1])[::-1])
+    return ClassScore(np.array(curves), counts)
+
+
+def _thresholds(scores: list[float], count: int) -> list[float]:
+    """The scores at which recall comes nearest to 0, 1/40, 2/40 and so on."""
+    thresholds, recall = [], 0.0
+    for rank, score in enumerate(sorted(scores, reverse=True), 1):
+        if rank == len(scores) or (rank + 1) / count - recall >= recall - rank / count:
+            thresholds.append(score)
+            recall += 1 / (POINTS - 1)
+    return thresholds
+
+
+class _Pool:
+    """One class's labels and detections, numbered through all frames, and which of them match."""
+
+    def __init__(self, labels: Sequence[Objects], detections: Sequence[Objects], name: str) -> None:
+        # For each frame with a match: its labels in file order, each with its detections by falling IoU.
+        self._matches: list[dict[int, list[int]]] = []
+        facts, boxes, scores, ignored = (
+            [np.zeros((0, 4))],
+            [np.zeros((0, 4))],
+            [np.zeros(0)],
+            [np.zeros(0, bool)],
+        )
+        first_label = first_detection = 0
+        for truth, found in zip(labels, detections, strict=True):
+            own, mine = truth.types == name, found.types == name
+            playing = own | (truth.types == NEUTRAL_TYPES.get(name, name))
+            heights = truth.boxes[:, 3] - truth.boxes[:, 1]
+            facts.append(np.column_stack([own, heights, truth.occlusion, truth.truncation])[playing])
+            boxes.append(found.boxes[mine])
+            scores.append(found.scores[mine])
+
+            shared, areas = intersection(truth.boxes, boxes[-1]), area(boxes[-1])
+            with np.errstate(divide="ignore", invalid="ignore"):  # boxes of no area match nothing
+                ignored.append(
+                    (shared[truth.types == IGNORED_TYPE] / areas > least_overlap(name)).any(axis=0)
+                )
+                iou = (shared / (area(truth.boxes)[:, None] + areas - shared))[playing]
+            rows, columns = np.nonzero(iou > least_overlap(name))
+            if len(rows):
+                order = np.lexsort((-iou[rows, columns], rows))
+                self._matches.append({})
+                for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+                    self._matches[-1].setdefault(first_label + row, []).append(first_detection + column)
+            first_label += len(iou)
+            first_detection += len(areas)
+
+        self._facts, self._scores, self._ignored = map(np.concatenate, (facts, scores, ignored))
+        self.heights = np.abs(np.diff(np.concatenate(boxes)[:, 1::2]))[:, 0]
+
+    def counting(self, difficulty: Difficulty) -> np.ndarray:
+        """Which labels count; the others are neutral."""
+        own, height, occlusion, truncation = self._facts.T
+        return (
+            (own == 1)
+            & (height >= difficulty.least_height)
+            & (occlusion <= difficulty.most_occlusion)
+            & (truncation <= difficulty.most_truncation)
+        )
+
+    def true_scores(self, counting: np.ndarray, excused: np.ndarray) -> list[float]:
+        """The scores that counting labels take, when each label takes its free match of highest score."""
+        scores, taken, result = self._scores.tolist(), set(), []
+        for frame in self._matches:
+            for label, options in frame.items():
+                free = [detection for detection in sorted(options) if detection not in taken]
+                if free:
+                    best = max(free, key=scores.__getitem__)
+                    taken.add(best)
+                    if counting[label] and not excused[best]:
+                        result.append(scores[best])
+        return result
+
+    def precision(self, thresholds: list[float], counting: np.ndarray, excused: np.ndarray) -> np.ndarray:
+        """The precision at each of the falling ``thresholds``."""
+        levels = np.searchsorted(
+            -np.array(thresholds), -self._scores
+        )  # the first threshold that each reaches
+        liable = ~(excused | self._ignored)  # false, unless a label takes it
+        # Changes from one threshold to the next. A frame's assignment changes only where a match comes in.
+        false = np.bincount(levels[liable], minlength=len(thresholds) + 1).tolist()
+        true = [0] * len(false)
+        level_of, is_liable, is_excused, counts = (a.tolist() for a in (levels, liable, excused, counting))
+        for frame in self._matches:
+            hits_before = spared_before = 0
+            for level in sorted({level_of[detection] for options in frame.values() for detection in options}):
+                taken: set[int] = set()
+                hits = 0
+                for label, options in frame.items():
+                    free = [d for d in options if level_of[d] <= level and d not in taken]
+                    if free:
+                        best = next((d for d in free if not is_excused[d]), min(free))
+                        taken.add(best)
+                        hits += counts[label] and not is_excused[best]
+                spared = sum(is_liable[detection] for detection in taken)
+                true[level] += hits - hits_before
+                false[level] -= spared - spared_before
+                hits_before, spared_before = hits, spared
+        true_total, false_total = np.cumsum(true)[:-1], np.cumsum(false)[:-1]
+        return true_total / np.maximum(true_total + false_total, 1)

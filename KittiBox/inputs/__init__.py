@@ -1,0 +1,1 @@
+"""Input plug-ins: from annotated frames to batches."""

@@ -1,0 +1,62 @@
+"""The grid of cells, and boxes as FastBox's targets on it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorvision.hypes import Hypes
+
+MASK_MARGIN = 2  # pixels by which an ignored region must reach into a cell
+
+
+class Targets(NamedTuple):
+    """One image's labels, in float32, each rows x columns."""
+
+    confidences: np.ndarray  # 0 for background, else the class's number
+    boxes: np.ndarray  # x 4: dx and dy from the cell's centre, w, h
+    mask: np.ndarray  # 0 where the class losses are to ignore the cell
+
+
+def cell_centres(hypes: Hypes) -> np.ndarray:
+    """Rows x columns x 2: each cell's x and y in the net's pixels."""
+    columns, rows = np.meshgrid(np.arange(hypes["grid_width"]), np.arange(hypes["grid_height"]))
+    return np.stack([columns, rows], axis=-1) * hypes["region_size"] + hypes["region_size"] // 2
+
+
+def mirror(boxes: np.ndarray, width: int) -> np.ndarray:
+    """``x1 y1 x2 y2`` boxes as they lie in the mirrored image."""
+    return np.stack([width - boxes[:, 2], boxes[:, 1], width - boxes[:, 0], boxes[:, 3]], axis=1)
+
+
+def encode(hypes: Hypes, boxes: np.ndarray, classes: np.ndarray, ignored: np.ndarray) -> Targets:
+    """Give each cell the first box that overlaps it and passes the focus test.
+
+    Args:
+        boxes: n x 4, ``x1 y1 x2 y2`` in the net's pixels.
+        classes: Their n class numbers, from 1.
+        ignored: m x 4, regions such as KITTI's DontCare.
+    """
+    centres, side = cell_centres(hypes), hypes["region_size"]
+    confidences = np.zeros(centres.shape[:2], np.float32)
+    targets = np.zeros((*centres.shape[:2], 4), np.float32)
+    for box, number in zip(boxes, classes, strict=True):
+        offset, size = (box[:2] + box[2:]) / 2 - centres, box[2:] - box[:2]
+        overlaps = np.minimum(centres + side / 2, box[2:]) > np.maximum(centres - side / 2, box[:2])
+        in_focus = (np.abs(offset) < hypes["focus_size"] * side) & (size < hypes["biggest_box_px"])
+        taken = (overlaps & in_focus).all(axis=-1) & (confidences == 0)
+        confidences[taken] = number
+        targets[taken, :2], targets[taken, 2:] = offset[taken], size
+    return Targets(confidences, targets, _mask(hypes, ignored))
+
+
+def _mask(hypes: Hypes, ignored: np.ndarray) -> np.ndarray:
+    mask = np.ones((hypes["grid_height"], hypes["grid_width"]), np.float32)
+    if hypes["use_mask"]:
+        image, grid = (hypes["image_width"], hypes["image_height"]), mask.shape[::-1]
+        for region in ignored:
+            left, top = np.maximum(((region[:2] + MASK_MARGIN) / image * grid).astype(int), 0)
+            right, bottom = np.maximum(((region[2:] - MASK_MARGIN) / image * grid).astype(int) + 1, 0)
+            mask[top:bottom, left:right] = 0
+    return mask

@@ -1,0 +1,67 @@
+"""Training samples, in an order that follows from the seed and the step alone."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from KittiBox.inputs.grid import encode, mirror
+from KittiBox.settings import class_numbers, type_key
+from tensorvision.annotations.labels import AnnotatedImage, Label
+from tensorvision.hypes import Hypes, lookup
+from tensorvision.images import read_rgb
+from tensorvision.schedule import seed_of
+
+CACHED_BYTES = 10**9  # a set whose resized images fit in this is decoded only once
+
+
+def resize_for_net(hypes: Hypes, rgb: np.ndarray) -> np.ndarray:
+    """A uint8 RGB image of any size, stretched to the net's."""
+    size = (hypes["image_width"], hypes["image_height"])
+    return np.asarray(Image.fromarray(rgb).resize(size, Image.Resampling.BICUBIC))
+
+
+def trained_labels(hypes: Hypes, frame: AnnotatedImage) -> list[Label]:
+    """The labels that are not plain background: the classes' objects, and DontCare."""
+    wanted = {*class_numbers(hypes), "dontcare"}
+    return [label for label in frame.labels if type_key(label.name) in wanted]
+
+
+class Samples:
+    """Endless streams of the frames, shuffled and mirrored anew in each epoch."""
+
+    def __init__(self, hypes: Hypes, frames: Sequence[AnnotatedImage]) -> None:
+        self._hypes, self._frames = hypes, frames
+        self._seed = 0 if lookup(hypes, "data.truncate_data") else seed_of(hypes)
+        fits = 3 * hypes["image_height"] * hypes["image_width"] * len(frames) <= CACHED_BYTES
+        self._image = functools.lru_cache(None if fits else 0)(self._read_image)
+        self._epoch = functools.lru_cache(4)(self._draw_epoch)
+
+    def at(self, position: int, stream: int = 0) -> tuple[np.ndarray, ...]:
+        """The sample at a position of a stream."""
+        epoch, place = divmod(position, len(self._frames))
+        order, mirrored = self._epoch(stream, epoch)
+        return self.sample(order[place], mirrored[place] and self._hypes["solver"]["use_jitter"])
+
+    def sample(self, index: int, mirrored: bool) -> tuple[np.ndarray, ...]:
+        """A frame as the queue holds it: float32 RGB from 0 to 255, and its ``Targets``."""
+        hypes, frame, image = self._hypes, self._frames[index], self._image(index)
+        labels, numbers = trained_labels(hypes, frame), class_numbers(hypes)
+        scale = np.divide((hypes["image_width"], hypes["image_height"]), np.array(frame.size))
+        boxes = np.reshape([label.box for label in labels], (-1, 4)) * np.tile(scale, 2)
+        classes = np.array([0 if label.ignored else numbers.get(type_key(label.name), 0) for label in labels])
+        if mirrored:
+            image, boxes = image[:, ::-1], mirror(boxes, hypes["image_width"])
+        objects = classes > 0
+        return image.astype(np.float32), *encode(hypes, boxes[objects], classes[objects], boxes[~objects])
+
+    def _read_image(self, index: int) -> np.ndarray:
+        return resize_for_net(self._hypes, read_rgb(self._frames[index].path))
+
+    def _draw_epoch(self, stream: int, epoch: int) -> tuple[list[int], list[bool]]:
+        generator = np.random.default_rng([self._seed, stream, epoch])
+        count = len(self._frames)
+        return generator.permutation(count).tolist(), (generator.random(count) < 0.5).tolist()

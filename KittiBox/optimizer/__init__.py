@@ -1,0 +1,1 @@
+"""Solver plug-ins."""

@@ -1,0 +1,59 @@
+"""The learning rate and the update.
+
+Follows ``optimizer/generic_optimizer.py`` of MarvinTeichmann/KittiBox (MIT licence).
+"""
+
+from __future__ import annotations
+
+import bisect
+
+from KittiBox.settings import SOLVER_KEYS
+from tensorvision.errors import UserError
+from tensorvision.hypes import POSITIVE, Hypes, Key, check_keys
+from tensorvision.tf1 import tf
+
+
+def check_hypes(hypes: Hypes) -> None:
+    """Refuse hypes that lack what this solver reads."""
+    check_keys(hypes, SOLVER_KEYS)
+    solver = hypes["solver"]
+    if solver["opt"] != "SGD":
+        check_keys(hypes, {"solver.epsilon": Key(POSITIVE)})
+    rates, steps = solver.get("learning_rates"), solver.get("steps") or []
+    if not rates:
+        check_keys(hypes, {"solver.learning_rate": Key(POSITIVE)})
+    elif len(rates) - len(steps) not in (0, 1) or steps != sorted(steps):
+        raise UserError(
+            "In the hypes, solver.steps must rise, and say where each of solver.learning_rates ends."
+        )
+
+
+def get_learning_rate(hypes: Hypes, step: int) -> float:
+    """The rate at ``step``: from the list ``learning_rates``, whose last holds, or else ``learning_rate``."""
+    solver = hypes["solver"]
+    if rates := solver.get("learning_rates"):
+        return rates[min(bisect.bisect_right(solver.get("steps") or [], step), len(rates) - 1)]
+    if solver.get("learning_rate_step"):
+        return solver["learning_rate"] * 0.5 ** max(0, step / solver["learning_rate_step"] - 2)
+    return solver["learning_rate"]
+
+
+def training(
+    hypes: Hypes, losses: dict[str, tf.Tensor], global_step: tf.Variable, learning_rate: tf.Tensor
+) -> tf.Operation:
+    """The op that makes one update, with the gradients clipped to ``clip_norm``, and counts the step."""
+    with tf.name_scope("training"):
+        optimizer = _optimizer(hypes["solver"], learning_rate)
+        gradients, variables = zip(*optimizer.compute_gradients(losses["total_loss"]), strict=True)
+        if hypes["clip_norm"] > 0:
+            gradients, _ = tf.clip_by_global_norm(gradients, hypes["clip_norm"])
+        with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
+            return optimizer.apply_gradients(zip(gradients, variables, strict=True), global_step)
+
+
+def _optimizer(solver: Hypes, learning_rate: tf.Tensor) -> tf.train.Optimizer:
+    if solver["opt"] == "Adam":
+        return tf.train.AdamOptimizer(learning_rate, epsilon=solver["epsilon"])
+    if solver["opt"] == "RMS":
+        return tf.train.RMSPropOptimizer(learning_rate, decay=0.9, epsilon=solver["epsilon"])
+    return tf.train.GradientDescentOptimizer(learning_rate)

@@ -1,0 +1,137 @@
+"""KittiBox's keys in the hypes: what each may be, and those that follow from others."""
+
+from __future__ import annotations
+
+from tensorvision.errors import UserError
+from tensorvision.hypes import (
+    FLAG,
+    NUMBER,
+    POSITIVE,
+    TEXT,
+    Hypes,
+    Key,
+    Kind,
+    check_keys,
+    list_of,
+    lookup,
+    number,
+    one_of,
+    warn_of_misspellings,
+    whole,
+)
+from tensorvision.plugins import FRAME_KEYS
+
+MAX_PIXELS = 4096 * 4096
+_NAME = Kind("a name", lambda value: isinstance(value, str) and bool(value.strip()))
+
+KEYS = {
+    "data.train_file": Key(TEXT),
+    "data.val_file": Key(TEXT),
+    "data.label_dir": Key(TEXT, required=False),
+    "data.image_dir": Key(TEXT, required=False),
+    "data.truncate_data": Key(FLAG, required=False),
+    "arch.precision": Key(one_of("float32", "bfloat16"), required=False),
+    "solver.head_weights": Key(list_of(number(0), 2, 2)),
+    "solver.use_jitter": Key(FLAG),
+    "augment_level": Key(one_of(0, 1, 2)),
+    "image_height": Key(whole()),
+    "image_width": Key(whole()),
+    "grid_height": Key(whole(), required=False),
+    "grid_width": Key(whole(), required=False),
+    "region_size": Key(whole()),
+    "batch_size": Key(whole()),
+    "classes": Key(list_of(_NAME), required=False),
+    "num_classes": Key(whole(2), required=False),
+    "focus_size": Key(POSITIVE),
+    "biggest_box_px": Key(POSITIVE),
+    "use_mask": Key(FLAG),
+    "detect_truck": Key(FLAG, required=False),
+    "scale_down": Key(POSITIVE),
+    "num_inner_channel": Key(whole()),
+    "use_rezoom": Key(FLAG),
+    "tau": Key(number(0, 1)),
+}
+REZOOM_KEYS = {
+    "early_feat_channels": Key(whole()),
+    "rezoom_change_loss": Key(one_of("center", "iou", "", None)),
+    "rezoom_w_coords": Key(list_of(NUMBER)),
+    "rezoom_h_coords": Key(list_of(NUMBER)),
+    "rezoom_conf_scale": Key(POSITIVE, required=False),
+}
+SOLVER_KEYS = {
+    "solver.opt": Key(one_of("Adam", "RMS", "SGD")),
+    "solver.epsilon": Key(POSITIVE, required=False),
+    "solver.learning_rate": Key(POSITIVE, required=False),
+    "solver.learning_rate_step": Key(POSITIVE, required=False),
+    "solver.learning_rates": Key(list_of(POSITIVE), required=False),
+    "solver.steps": Key(list_of(whole(0)), required=False),
+    "clip_norm": Key(NUMBER),
+}
+VGG_KEYS = {"wd": Key(number(0)), "arch.deep_feat": Key(one_of("pool5", "fc7"), required=False)}
+RESNET_KEYS = {
+    "arch.layers": Key(one_of(50, 101, 152)),
+    "use_moving_average_bn": Key(FLAG),
+    "load_pretrained": Key(FLAG),
+}
+_DEAD = ("data.eval_cmd", "solver.hungarian_iou", "solver.weights")
+_WRITTEN = (
+    "rnn_len",
+    "cnn_channels",
+    "format_version",
+    "dirs.base_path",
+    "dirs.data_dir",
+    "dirs.output_dir",
+    "dirs.image_dir",
+)
+KNOWN = frozenset().union(FRAME_KEYS, KEYS, REZOOM_KEYS, SOLVER_KEYS, VGG_KEYS, RESNET_KEYS, _DEAD, _WRITTEN)
+
+
+def complete(hypes: Hypes) -> None:
+    """Check the detector's keys, and fill in the grid and ``num_classes``. It may be called again."""
+    check_keys(hypes, KEYS)
+    if hypes["use_rezoom"]:
+        check_keys(hypes, REZOOM_KEYS)
+    warn_of_misspellings(hypes, KNOWN)
+
+    if hypes["image_height"] * hypes["image_width"] > MAX_PIXELS:
+        raise UserError("In the hypes, image_height times image_width is above the limit of 4096 x 4096.")
+    cell = hypes["region_size"]
+    for side in ("height", "width"):
+        pixels = hypes[f"image_{side}"]
+        if pixels % cell:
+            raise UserError(
+                f"In the hypes, image_{side} must be a multiple of region_size, "
+                f"such as {max(round(pixels / cell), 1) * cell}, not {pixels}."
+            )
+        _derive(hypes, f"grid_{side}", pixels // cell, f"image_{side} / region_size")
+    names = [type_key(name) for name in class_names(hypes)]
+    if len(set(names)) < len(names) or "dontcare" in names:
+        raise UserError("In the hypes, the names in classes must differ, and none may be DontCare.")
+    _derive(hypes, "num_classes", len(names) + 1, "the background and the names in classes")
+
+
+def _derive(hypes: Hypes, key: str, value: int, source: str) -> None:
+    if lookup(hypes, key, value) != value:
+        raise UserError(
+            f"In the hypes, {key} is {hypes[key]}, but {source} make {value}. Correct or remove it."
+        )
+    hypes[key] = value
+
+
+def class_names(hypes: Hypes) -> list[str]:
+    """The names of the classes 1, 2 and so on."""
+    return lookup(hypes, "classes", ["Car"])
+
+
+def type_key(name: str) -> str:
+    """An object's type as it is compared: in lower case, and as one word, which a KITTI row needs."""
+    return "_".join(name.lower().split())
+
+
+def class_numbers(hypes: Hypes) -> dict[str, int]:
+    """The class that each ``type_key`` is trained as. Vans, and with ``detect_truck`` trucks, are cars."""
+    numbers = {type_key(name): number for number, name in enumerate(class_names(hypes), 1)}
+    if "car" in numbers:
+        for vehicle in ("van", "truck") if hypes.get("detect_truck") else ("van",):
+            numbers.setdefault(vehicle, numbers["car"])
+    return numbers

@@ -1,0 +1,1 @@
+"""FCN8 on VGG16. Plug-ins may import this package as plain ``tensorflow_fcn``."""

@@ -1,0 +1,1 @@
+"""Stitching, rezoom and drawing. Plug-ins may import this package as plain ``utils``."""

@@ -1,0 +1,44 @@
+"""Boxes and grid cells drawn on RGB images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from KittiBox.utils.stitching import Detections
+from tensorvision.segmentation import fast_overlay
+
+GREEN = (0, 255, 0)
+CLASS_COLOURS = (GREEN, (255, 64, 64), (0, 192, 255), (255, 224, 0), (255, 0, 255), (255, 144, 0))
+LINE_WIDTH = 2
+
+
+def draw_boxes(image: np.ndarray, boxes: np.ndarray, colours: Sequence[Sequence[int]]) -> np.ndarray:
+    """A uint8 copy of ``image`` (height x width x 3, 0 to 255) with ``x1 y1 x2 y2`` outlines."""
+    canvas = Image.fromarray(np.clip(image, 0, 255).astype(np.uint8))
+    pen = ImageDraw.Draw(canvas)
+    # Far-off edges stay out of sight, but within the integers that Pillow takes.
+    boxes = np.clip(np.nan_to_num(boxes), -2 * LINE_WIDTH, max(canvas.size) + 2 * LINE_WIDTH).astype(int)
+    for (x1, y1, x2, y2), colour in zip(boxes.tolist(), colours, strict=True):
+        if x2 >= x1 and y2 >= y1:
+            pen.rectangle((x1, y1, x2, y2), outline=tuple(colour), width=LINE_WIDTH)
+    return np.array(canvas)
+
+
+def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:
+    """``image`` with each box in its class's colour; the first class is green."""
+    colours = [CLASS_COLOURS[(number - 1) % len(CLASS_COLOURS)] for number in found.classes]
+    return draw_boxes(image, found.boxes, colours)
+
+
+def draw_targets(image: np.ndarray, confidences: np.ndarray, mask: np.ndarray, side: int) -> np.ndarray:
+    """``image`` with the objects' cells tinted green and the masked cells crossed out."""
+    cells = np.kron(confidences > 0, np.ones((side, side), bool))
+    canvas = Image.fromarray(fast_overlay(image, cells, (*GREEN, 100)))
+    pen = ImageDraw.Draw(canvas)
+    for top, left in (np.argwhere(mask == 0) * side).tolist():
+        pen.line((left, top, left + side, top + side), fill=(0, 0, 0), width=LINE_WIDTH)
+        pen.line((left, top + side, left + side, top), fill=(0, 0, 0), width=LINE_WIDTH)
+    return np.array(canvas)

@@ -1,0 +1,113 @@
+"""Loading and evaluating a trained run. Follows ``analyze.py`` of TensorVision/TensorVision (MIT licence)."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tensorvision import core, plugins, runs
+from tensorvision.checkpoints import find_checkpoint, restore
+from tensorvision.files import PathLike
+from tensorvision.graph_walk import variables_behind
+from tensorvision.hypes import Hypes, merge
+from tensorvision.logs import close_log_files, create_filewrite_handler, print_eval_dict
+from tensorvision.reporting import Figures, save_pictures
+from tensorvision.segmentation import (
+    get_accuracy,
+    get_class_distribution,
+    get_color_distribution,
+    get_confusion_matrix,
+    get_f_score,
+    get_frequency_weighted_iou,
+    get_mean_accuracy,
+    get_mean_iou,
+    get_precision,
+    get_recall,
+    merge_cms,
+)
+from tensorvision.tf1 import new_graph, session_config, tf
+
+__all__ = [
+    "LoadedRun",
+    "analyze_run",
+    "do_analyze",
+    "get_accuracy",
+    "get_class_distribution",
+    "get_color_distribution",
+    "get_confusion_matrix",
+    "get_f_score",
+    "get_frequency_weighted_iou",
+    "get_mean_accuracy",
+    "get_mean_iou",
+    "get_precision",
+    "get_recall",
+    "load_run",
+    "merge_cms",
+]
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class LoadedRun:
+    """A run's inference graph, in a session of its own. As a context manager it closes the session."""
+
+    hypes: Hypes
+    modules: plugins.Modules
+    checkpoint: Path
+    sess: tf.Session
+    image_pl: tf.Tensor  # one height x width x 3 image
+    inf_out: Any  # the decoder's output
+
+    def __enter__(self) -> LoadedRun:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.sess.close()
+
+
+def load_run(
+    path: PathLike, base_path: PathLike | None = None, changes: Mapping[str, Any] | None = None
+) -> LoadedRun:
+    """Build a run's inference graph and restore the variables that it reads. This executes its plug-in copies.
+
+    Args:
+        path: The run's folder (for its latest checkpoint), its ``best`` folder, or one of its checkpoints.
+        base_path: Replaces ``dirs.base_path``, from which the hypes' ``path`` folders start.
+        changes: Merged into the run's hypes, for this session only.
+    """
+    folder, prefix = runs.find_run(path), find_checkpoint(path)
+    hypes = runs.load_hypes_from_logdir(folder, base_path=base_path)
+    merge(hypes, changes or {})
+    modules = runs.load_modules_from_logdir(folder)
+    with new_graph():
+        image_pl, inf_out = core.build_single_image_graph(hypes, modules)
+        sess = tf.Session(config=session_config())
+        logger.info("Loading %s", prefix)
+        restore(sess, prefix, variables_behind(inf_out))
+    return LoadedRun(hypes, modules, prefix, sess, image_pl, inf_out)
+
+
+def analyze_run(run: LoadedRun) -> Figures:
+    """Run the ``eval`` plug-in; log its figures to ``analyse/output.log`` and save its pictures beside that."""
+    folder = Path(run.hypes["dirs"]["output_dir"], "analyse")
+    create_filewrite_handler(folder / "output.log")
+    try:
+        logger.info("Evaluating %s", run.checkpoint)
+        with run.sess.graph.as_default(), run.sess.as_default():
+            figures, pictures = run.modules["eval"].evaluate(run.hypes, run.sess, run.image_pl, run.inf_out)
+        figures = list(figures)
+        print_eval_dict(figures)
+        save_pictures(folder / "images", pictures or [])
+    finally:
+        close_log_files(folder)
+    return figures
+
+
+def do_analyze(logdir: PathLike, base_path: PathLike | None = None) -> Figures:
+    """Load a run (see ``load_run``), evaluate it (see ``analyze_run``), and return its figures."""
+    with load_run(logdir, base_path) as run:
+        return analyze_run(run)

@@ -1,0 +1,173 @@
+"""Hypes, the JSON settings of a run: reading, merging and checking them."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import json
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tensorvision.errors import UserError
+from tensorvision.files import PathLike, read_json
+
+Hypes = dict[str, Any]
+
+# What plug-ins and the frame put into the hypes while running, and no file can hold.
+LIVE_KEYS = frozenset({"tensors", "init_function", "restore", "datasets"})
+DERIVED_FROM = {"grid_height": "image_height", "grid_width": "image_width", "num_classes": "classes"}
+_ABSENT = object()
+
+logger = logging.getLogger(__name__)
+
+
+def read_hypes(path: PathLike) -> Hypes:
+    """The settings in a JSON file."""
+    hypes = read_json(path)
+    if not isinstance(hypes, dict):
+        raise UserError(f"{path}: hypes must be a JSON object, in braces")
+    return hypes
+
+
+def merge(hypes: Hypes, changes: Mapping[str, Any]) -> None:
+    """Apply ``changes`` in place: sections are merged, and other values replaced.
+
+    A change drops the stated values that follow from it (see ``DERIVED_FROM``), unless it gives those too.
+    """
+    for derived, source in DERIVED_FROM.items():
+        if source in changes:
+            hypes.pop(derived, None)
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(hypes.get(key), dict):
+            merge(hypes[key], value)
+        else:
+            hypes[key] = value
+
+
+def lookup(hypes: Hypes, name: str, default: Any = None) -> Any:
+    """The value of a dotted name such as ``solver.opt``, or ``default`` if it is absent or null."""
+    value = _find(hypes, name)
+    return default if value is _ABSENT or value is None else value
+
+
+def as_path(text: PathLike) -> Path:
+    """A path from the hypes or a list, which may have been written on Windows."""
+    return Path(str(text).replace("\\", "/")).expanduser()
+
+
+def _find(hypes: Any, name: str) -> Any:
+    for part in name.split("."):
+        if not isinstance(hypes, dict) or part not in hypes:
+            return _ABSENT
+        hypes = hypes[part]
+    return hypes
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A set of values, and its description for messages."""
+
+    description: str
+    accepts: Callable[[Any], bool]
+    normalise: Callable[[Any], Any] = lambda value: value
+
+
+@dataclass(frozen=True)
+class Key:
+    """A setting. One that is not required may also be null."""
+
+    kind: Kind
+    required: bool = True
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+FLAG = Kind("true or false", lambda value: isinstance(value, int) and value in (0, 1), bool)
+TEXT = Kind("text", lambda value: isinstance(value, str))
+NUMBER = Kind("a number", _is_number)
+POSITIVE = Kind("a number above 0", lambda value: _is_number(value) and value > 0)
+
+
+def number(least: float, most: float = math.inf) -> Kind:
+    """Numbers within bounds, which are included."""
+    bounds = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
+    return Kind(f"a number {bounds}", lambda value: _is_number(value) and least <= value <= most)
+
+
+def whole(least: int = 1) -> Kind:
+    """Whole numbers, however they are spelt: 1e5 is one."""
+    return Kind(
+        f"a whole number of {least} or more",
+        lambda value: _is_number(value) and value == int(value) and value >= least,
+        int,
+    )
+
+
+def one_of(*choices: Any) -> Kind:
+    """Just these values."""
+    return Kind("one of " + ", ".join(map(json.dumps, choices)), lambda value: value in choices)
+
+
+def list_of(item: Kind, least: int = 1, most: float = math.inf) -> Kind:
+    """Lists of ``least`` to ``most`` items."""
+    size = f"{least} items" if least == most else "one item or more" if least else "items"
+    return Kind(
+        f"a list of {size}, each {item.description}",
+        lambda value: (
+            isinstance(value, list) and least <= len(value) <= most and all(map(item.accepts, value))
+        ),
+    )
+
+
+def check_keys(hypes: Hypes, keys: Mapping[str, Key]) -> None:
+    """Raise a UserError that names the first of ``keys`` that is missing or has a wrong value."""
+    for name, key in keys.items():
+        value = _find(hypes, name)
+        section, _, leaf = name.rpartition(".")
+        if value is _ABSENT and key.required:
+            similar = _most_similar(name, set(_names(hypes)) - keys.keys())
+            raise UserError(
+                f"The hypes lack the key {name}." + (f" Is {similar} meant for it?" if similar else "")
+            )
+        if value is _ABSENT or (value is None and not key.required):
+            continue
+        if not key.kind.accepts(value):
+            shown = json.dumps(value, ensure_ascii=False, default=repr)
+            raise UserError(f"In the hypes, {name} must be {key.kind.description}, not {shown}.")
+        (_find(hypes, section) if section else hypes)[leaf] = key.kind.normalise(value)
+
+
+def warn_of_misspellings(hypes: Hypes, known: Iterable[str]) -> None:
+    """Point out keys that resemble a known one. Other unknown keys may be a plug-in's, and pass."""
+    known = set(known)
+    for name in _names(hypes):
+        if name not in known and (similar := _most_similar(name, known)):
+            _warn_once(f"The hypes have the unknown key {name}. Did you mean {similar}?")
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)
+
+
+def _names(hypes: Hypes) -> Iterator[str]:
+    for key, value in hypes.items():
+        if key not in LIVE_KEYS:
+            yield from (f"{key}.{inner}" for inner in value) if isinstance(value, dict) else [key]
+
+
+def _most_similar(name: str, others: Iterable[str]) -> str | None:
+    """Compares the last parts first, which also finds a key that is in the wrong section."""
+
+    def likeness(other: str) -> tuple[float, ...]:
+        pairs = ((name.rpartition(".")[2], other.rpartition(".")[2]), (name, other))
+        return tuple(difflib.SequenceMatcher(None, a.lower(), b.lower()).ratio() for a, b in pairs)
+
+    best = max(sorted(others), key=likeness, default=None)
+    return best if best and likeness(best)[0] >= 0.8 else None

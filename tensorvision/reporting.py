@@ -1,0 +1,111 @@
+"""What a run tells its user: the log lines, TensorBoard's events and the evaluation's pictures."""
+
+from __future__ import annotations
+
+import io
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tensorvision.environment import cfg
+from tensorvision.hypes import Hypes, lookup
+from tensorvision.images import IMAGE_SUFFIXES, write_rgb
+from tensorvision.logs import print_eval_dict
+from tensorvision.schedule import Schedule
+from tensorvision.smoothing import ExpoSmoother, MedianSmoother
+from tensorvision.tf1 import tf
+
+Figures = Sequence[tuple[str, float]]
+Pictures = Sequence[tuple[str, np.ndarray]]
+
+logger = logging.getLogger(__name__)
+
+
+def _pixels(image: np.ndarray) -> np.ndarray:
+    return np.clip(image, 0, 255).astype(np.uint8)
+
+
+def save_pictures(folder: Path, pictures: Iterable[tuple[str, np.ndarray]], prefix: str = "") -> None:
+    """Save an ``eval`` plug-in's (file name, RGB or grey image from 0 to 255) pairs, pixels as they are."""
+    for name, image in pictures:
+        suffix = "" if Path(name).suffix.lower() in IMAGE_SUFFIXES else ".png"
+        write_rgb(folder / f"{prefix}{Path(name).name}{suffix}", _pixels(image))
+
+
+class Reporter:
+    """Keeps the smoothed figures, and writes each value once for its tag and step."""
+
+    def __init__(self, hypes: Hypes, writer: tf.summary.FileWriter, start_step: int) -> None:
+        self._hypes, self._writer, self._schedule = hypes, writer, Schedule.of(hypes)
+        self._image_dir = Path(lookup(hypes, "dirs.image_dir") or Path(hypes["dirs"]["output_dir"], "images"))
+        self._batch_smoother, self._evaluation_smoother = ExpoSmoother(0.95), MedianSmoother(20)
+        self._pictures: Pictures = []
+        self._seconds, self._steps = 0.0, 0
+        # Has TensorBoard drop what a killed run wrote after its last checkpoint.
+        writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), start_step)
+
+    def count_step(self, seconds: float) -> None:
+        """Note the time of one update."""
+        self._seconds += seconds
+        self._steps += 1
+
+    def status(self, step: int, loss: float, rate: float) -> None:
+        """Log the status line, with the mean time of the updates since the last."""
+        batch = lookup(self._hypes, "solver.batch_size") or lookup(self._hypes, "batch_size", 1)
+        logger.info(
+            cfg.status_line(step, self._schedule.max_steps, loss, rate, self._seconds / self._steps, batch)
+        )
+        self._seconds, self._steps = 0.0, 0
+
+    def batch_figures(self, figures: Figures, log: bool) -> dict[str, Figures]:
+        """Take in the objective's figures of one batch, and give them raw and smoothed."""
+        kinds = {"raw": figures, "smooth": _smoothed(self._batch_smoother, figures)}
+        for kind, pairs in kinds.items() if log and figures else ():
+            logger.info("%8s %s", f"({kind})", ", ".join(f"{name}: {value:.2f}" for name, value in pairs))
+        return kinds
+
+    def write(
+        self, step: int, loss: float, rate: float, figures: dict[str, Figures], summaries: bytes | None
+    ) -> None:
+        """Write a step's scalars, and the graph's own summaries if there are any."""
+        if summaries is not None:
+            self._writer.add_summary(summaries, step)
+        self._scalars("training", [("total_loss", loss), ("learning_rate", rate)], step)
+        for kind, pairs in figures.items():
+            self._scalars(f"Eval/{kind}", pairs, step)
+        self._writer.flush()
+
+    def evaluation(self, step: int, figures: Figures, pictures: Pictures | None) -> None:
+        """Log and write the ``eval`` plug-in's results, and its first picture."""
+        smoothed = _smoothed(self._evaluation_smoother, figures)
+        for kind, mark, pairs in (("raw", "(raw)   ", figures), ("smoothed", "(smooth)", smoothed)):
+            logger.info("%s results:", kind.capitalize())
+            print_eval_dict(pairs, prefix=mark)
+            self._scalars(f"Evaluation/{kind}", pairs, step)
+        self._pictures = pictures or []
+        if self._pictures:
+            name, image = self._pictures[0]
+            count = max(step - 1, 0) // self._schedule.eval_iter
+            save_pictures(self._image_dir, [(name, image)], prefix=f"{count % 10}_")
+            Image.fromarray(_pixels(image)).save(png := io.BytesIO(), "PNG", compress_level=1)
+            picture = tf.Summary.Image(
+                height=len(image), width=len(image[0]), encoded_image_string=png.getvalue()
+            )
+            self._writer.add_summary(tf.Summary(value=[{"tag": f"{name}/image/0", "image": picture}]), step)
+        self._writer.flush()
+
+    def save_latest_pictures(self, step: int) -> None:
+        """Save all pictures of the latest evaluation, if there has been one."""
+        save_pictures(self._image_dir / f"{step}_images", self._pictures)
+
+    def _scalars(self, section: str, figures: Figures, step: int) -> None:
+        values = [{"tag": f"{section}/{name}", "simple_value": float(value)} for name, value in figures]
+        self._writer.add_summary(tf.Summary(value=values), step)
+
+
+def _smoothed(smoother: ExpoSmoother | MedianSmoother, figures: Figures) -> Figures:
+    smoother.update_weights([value for _, value in figures])
+    return [(name, value) for (name, _), value in zip(figures, smoother.get_weights(), strict=True)]

@@ -1,0 +1,61 @@
+"""What happens at which step of training."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tensorvision.environment import cfg
+from tensorvision.hypes import Hypes, lookup
+
+# What a batch is for: a step's update, the figures of its log line, or its summaries.
+TRAIN, DISPLAY, WRITE = range(3)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The hypes' cadences. Steps run from 0 to ``max_steps - 1``."""
+
+    max_steps: int
+    display_iter: int
+    write_iter: int
+    eval_iter: int
+    save_iter: int
+    image_iter: int
+
+    @classmethod
+    def of(cls, hypes: Hypes) -> Schedule:
+        """The schedule of checked hypes."""
+        display, evaluate, save = (
+            hypes["logging"][key] for key in ("display_iter", "eval_iter", "save_iter")
+        )
+        write = lookup(hypes, "logging.write_iter", 5 * display)
+        image = lookup(hypes, "logging.image_iter", 5 * save)
+        return cls(hypes["solver"]["max_steps"], display, write, evaluate, save, image)
+
+    def is_due(self, step: int, interval: int) -> bool:
+        """Whether work that skips step 0, but not the last, is to be done after ``step``."""
+        return (step % interval == 0 and step > 0) or step == self.max_steps - 1
+
+    def purposes(self, step: int) -> list[int]:
+        """What the batches that ``step`` takes from the queue are for, in order."""
+        wanted = {
+            TRAIN: True,
+            DISPLAY: step % self.display_iter == 0,
+            WRITE: step % self.write_iter == 0 and cfg.summary,
+        }
+        return [purpose for purpose, due in wanted.items() if due]
+
+    def batches(self, first_step: int) -> Iterator[tuple[int, int]]:
+        """The step and purpose of every batch from ``first_step`` on, without end.
+
+        An input plug-in that follows this can make each step's batch depend on nothing but the seed and
+        the step, however often the run is logged, stopped or continued.
+        """
+        return ((step, purpose) for step in itertools.count(first_step) for purpose in self.purposes(step))
+
+
+def seed_of(hypes: Hypes) -> int:
+    """``solver.rnd_seed``, or 0."""
+    return lookup(hypes, "solver.rnd_seed", 0)

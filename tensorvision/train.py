@@ -1,0 +1,131 @@
+"""Starting and continuing a run. Follows ``train.py`` of TensorVision/TensorVision (MIT licence)."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tensorvision import core, fine_tuning, plugins, runs
+from tensorvision.checkpoints import find_checkpoint, restore
+from tensorvision.errors import UserError
+from tensorvision.feeding import supervised
+from tensorvision.files import PathLike, folder_lock
+from tensorvision.hypes import Hypes, as_path, lookup, merge
+from tensorvision.logs import close_log_files, create_filewrite_handler
+from tensorvision.loop import run_training
+from tensorvision.plugins import Modules
+from tensorvision.runs import initialize_training_folder
+from tensorvision.schedule import seed_of
+from tensorvision.smoothing import ExpoSmoother, MedianSmoother
+from tensorvision.tf1 import new_graph, session_config, tf
+
+__all__ = [
+    "ExpoSmoother",
+    "MedianSmoother",
+    "continue_training",
+    "do_training",
+    "initialize_training_folder",
+    "maybe_download_and_extract",
+    "run_training",
+    "start_run",
+]
+
+logger = logging.getLogger(__name__)
+
+
+def maybe_download_and_extract(hypes: Hypes) -> None:
+    """Call the input plug-in's function of this name, if it has one."""
+    plugins.call_hooks(plugins.load_modules_from_hypes(hypes), "maybe_download_and_extract", hypes)
+
+
+def start_run(hypes: Hypes) -> Path:
+    """Check the hypes (after ``set_dirs``) and the data, make the run's folder, and train. Returns the folder."""
+    modules = plugins.load_modules_from_hypes(hypes)
+    plugins.check_hypes(hypes, modules)
+    plugins.call_hooks(modules, "maybe_download_and_extract", hypes)
+    plugins.call_hooks(modules, "check_data", hypes)
+    if source := lookup(hypes, "solver.init_from"):
+        hypes["solver"]["init_from"] = str(find_checkpoint(as_path(source)).resolve())
+    initialize_training_folder(hypes)
+    logger.info("The run's folder is %s", hypes["dirs"]["output_dir"])
+    try:
+        _begin(hypes, modules)
+    finally:
+        close_log_files(hypes["dirs"]["output_dir"])
+    return Path(hypes["dirs"]["output_dir"])
+
+
+def do_training(hypes: Hypes) -> None:
+    """Train from step 0, in the folder that ``initialize_training_folder`` has made."""
+    modules = plugins.load_modules_from_hypes(hypes)
+    plugins.check_hypes(hypes, modules)
+    plugins.call_hooks(modules, "check_data", hypes)
+    _begin(hypes, modules)
+
+
+def continue_training(logdir: PathLike, changes: Mapping[str, Any] | None = None) -> None:
+    """Go on after a run's latest checkpoint, with the run's own hypes and plug-in copies.
+
+    ``changes``, such as a higher ``solver.max_steps``, are merged into the run's hypes for good.
+    """
+    folder = runs.find_run(logdir)
+    with folder_lock(folder):
+        prefix = find_checkpoint(folder)
+        if find_checkpoint(logdir).resolve() != prefix:
+            raise UserError(
+                f"{logdir}: a run goes on from its latest checkpoint; start a new run with --init"
+            )
+        hypes = runs.load_hypes_from_logdir(folder)
+        merge(hypes, changes or {})
+        modules = runs.load_modules_from_logdir(folder)
+        plugins.check_hypes(hypes, modules)
+        start_step = core.step_of(prefix) + 1
+        if start_step >= hypes["solver"]["max_steps"]:
+            logger.info("%s has done all its steps. Raise solver.max_steps with --mod to go on.", folder)
+            return
+        plugins.call_hooks(modules, "check_data", hypes)
+
+        def fill(_: dict[str, Any], sess: tf.Session) -> None:
+            logger.info("Continuing from %s", prefix)
+            restore(sess, prefix)
+            if changes:  # only now is it known that they fit the checkpoint
+                runs.write_hypes(hypes, folder / runs.FILES_DIR)
+
+        create_filewrite_handler(folder / "output.log", mode="a")
+        try:
+            _train(hypes, modules, fill, start_step)
+        finally:
+            close_log_files(folder)
+
+
+def _begin(hypes: Hypes, modules: Modules) -> None:
+    source = lookup(hypes, "solver.init_from")
+    with folder_lock(hypes["dirs"]["output_dir"]):
+        _train(
+            hypes, modules, functools.partial(fine_tuning.start_from, as_path(source)) if source else None, 0
+        )
+
+
+def _train(
+    hypes: Hypes, modules: Modules, fill: Callable[[dict[str, Any], tf.Session], None] | None, start_step: int
+) -> None:
+    with new_graph(), tf.Session(config=session_config()) as sess:
+        tf.set_random_seed(seed_of(hypes))
+        with tf.name_scope("Queues"):
+            queue = modules["input"].create_queues(hypes, "train")
+        tv_graph = core.build_training_graph(hypes, queue, modules)
+        tv_sess = core.start_tv_session(hypes, functools.partial(fill, tv_graph) if fill else None)
+        try:
+            with tf.variable_scope("", reuse=True, auxiliary_name_scope=False):
+                tv_graph["image_pl"], tv_graph["inf_out"] = core.build_single_image_graph(hypes, modules)
+            with supervised(
+                sess, queue, lambda: modules["input"].start_enqueuing_threads(hypes, queue, "train", sess)
+            ):
+                run_training(hypes, modules, tv_graph, tv_sess, start_step)
+        finally:
+            tv_sess["coord"].request_stop()
+            tv_sess["coord"].join(tv_sess["threads"])
+            tv_sess["writer"].close()
