@@ -23,7 +23,20 @@ EXPANDED_BY_TENSORFLOW = (
     GraphException("ones_like is a constant now", r"(.*/)?ones_like(_\d+)?(/.*)?"),
     GraphException("flatten names its shape differently", r"Flatten/.*"),
     GraphException("Convolutions no longer leave an unused constant", r".*/dilation_rate"),
+    GraphException("Dropout selects instead of multiplying", r"(.*/)?dropout(_\d+)?/.*"),
+    GraphException(
+        "Clipping passes a NaN on by adding", r".*/clip_by_global_norm/(IsFinite|Const_1|Select|sub|add)"
+    ),
 )
+
+CAR_FIXES = (
+    GraphException("split no longer leaves an unused constant", r"(Processing/)?Const"),
+    GraphException(
+        "VGG's weights are loaded, not constants", r"(conv\d_\d|fc[67])/\w+/Initializer/(Const|load)"
+    ),
+)
+# The seeds follow from `rnd_seed`, which the original ignored. A token counts the process's Python ops.
+CAR_FREE_ATTRIBUTES = ("seed", "seed2", "token")
 
 FACE_FIXES = (
     GraphException(
