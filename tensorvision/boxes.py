@@ -11,16 +11,24 @@ def area(boxes: np.ndarray, inclusive: bool = False) -> np.ndarray:
     return (boxes[..., 2] - boxes[..., 0] + inclusive) * (boxes[..., 3] - boxes[..., 1] + inclusive)
 
 
-def intersection(first: np.ndarray, second: np.ndarray, inclusive: bool = False) -> np.ndarray:
-    """The N×M areas that each of N boxes shares with each of M."""
-    first = first[:, None]
-    width = np.minimum(first[..., 2], second[:, 2]) - np.maximum(first[..., 0], second[:, 0]) + inclusive
-    height = np.minimum(first[..., 3], second[:, 3]) - np.maximum(first[..., 1], second[:, 1]) + inclusive
+def _paired_intersection(first: np.ndarray, second: np.ndarray, inclusive: bool) -> np.ndarray:
+    width = np.minimum(first[..., 2], second[..., 2]) - np.maximum(first[..., 0], second[..., 0]) + inclusive
+    height = np.minimum(first[..., 3], second[..., 3]) - np.maximum(first[..., 1], second[..., 1]) + inclusive
     return np.maximum(width, 0) * np.maximum(height, 0)
 
 
-def iou(first: np.ndarray, second: np.ndarray, inclusive: bool = False) -> np.ndarray:
-    """The N×M intersections over unions; 0 where two boxes share nothing."""
-    shared = intersection(first, second, inclusive)
-    union = area(first, inclusive)[:, None] + area(second, inclusive) - shared
+def intersection(first: np.ndarray, second: np.ndarray, inclusive: bool = False) -> np.ndarray:
+    """The N×M areas that each of N boxes shares with each of M."""
+    return _paired_intersection(first[:, None], second, inclusive)
+
+
+def paired_iou(first: np.ndarray, second: np.ndarray, inclusive: bool = False) -> np.ndarray:
+    """The intersection over union of each box with its partner, by broadcasting; 0 where they share nothing."""
+    shared = _paired_intersection(first, second, inclusive)
+    union = area(first, inclusive) + area(second, inclusive) - shared
     return shared / np.where(shared > 0, union, 1)
+
+
+def iou(first: np.ndarray, second: np.ndarray, inclusive: bool = False) -> np.ndarray:
+    """The N×M intersections over unions of N boxes with M."""
+    return paired_iou(first[:, None], second, inclusive)

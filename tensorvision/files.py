@@ -33,6 +33,12 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial_files(folder: Path) -> None:
+    """Delete what killed writers left in a folder. The caller holds its lock."""
+    for partial in folder.glob(".partial-*.*"):
+        partial.unlink()
+
+
 def write_text(path: PathLike, text: str) -> None:
     with atomic_path(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="\n")

@@ -8,8 +8,9 @@ import warnings
 from collections.abc import Iterator
 
 from tensorvision.cores import core_count
+from tensorvision.errors import UserError
 
-__all__ = ["new_graph", "session_config", "slim", "tf"]
+__all__ = ["new_graph", "session_config", "slim", "tf", "writing"]
 
 
 @contextlib.contextmanager
@@ -62,3 +63,13 @@ def session_config(threads: int | None = None) -> tf.ConfigProto:
     )
     config.gpu_options.allow_growth = True
     return config
+
+
+@contextlib.contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Turn TensorFlow's failure to write `path`, as on a full disk, into one line."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        cause = error.message.split("\n\t")[0].rpartition(";")[2].strip()
+        raise UserError(f"{path}: could not be written: {cause}") from error

@@ -1,0 +1,12 @@
+"""Join RNet's sample lists into imglists/RNet/train_RNet_landmark.txt."""
+
+import sys
+from pathlib import Path
+
+if not __package__:
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from prepare_data.commands import run_step
+
+if __name__ == "__main__":
+    run_step("list", "RNet", __doc__)

@@ -1,0 +1,97 @@
+"""Hard examples: what the earlier nets detect, labelled for the next. Follows `gen_hard_example.py`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from Detection import load_detector
+from Detection.candidates import convert_to_square, sizes
+from Detection.settings import SCALE_FACTOR, check_settings, nets_up_to
+from prepare_data.packs import Sampler
+from prepare_data.samples import (
+    BACKGROUND,
+    BACKGROUND_IOU,
+    PART_IOU,
+    boxes_of,
+    cut_samples,
+    label_by_overlap,
+)
+from prepare_data.steps import MissingInput
+from tensorvision.annotations.labels import AnnotatedImage
+from tensorvision.boxes import iou
+from tensorvision.errors import UserError
+from train_models.architectures import ARCHITECTURES
+
+THRESHOLDS = (0.3, 0.1)
+MIN_FACE = 20
+_LEAST_WIDTH = 20
+_MOST_BACKGROUNDS = 60
+
+
+def hard_samples(pixels: np.ndarray, image: AnnotatedImage, detections: np.ndarray, side: int) -> np.ndarray:
+    """The samples of one BGR image from its N×5 detections, which come best first."""
+    windows = convert_to_square(detections[:, :4]).round()
+    inside = (windows[:, :2] >= 0).all(axis=1) & (windows[:, 2:] < pixels.shape[1::-1]).all(axis=1)
+    windows = windows[inside & (sizes(windows)[:, 0] >= _LEAST_WIDTH)]
+
+    boxes, is_example = boxes_of(image)
+    overlaps = iou(windows, boxes, inclusive=True)
+    backgrounds = windows[overlaps.max(axis=1, initial=0) < BACKGROUND_IOU][:_MOST_BACKGROUNDS]
+    best = overlaps[:, is_example].max(axis=1, initial=0)
+    on_face = best >= PART_IOU
+    hits = windows[on_face]
+
+    samples = cut_samples(pixels, np.concatenate([hits, backgrounds]), side, BACKGROUND)
+    if len(hits):
+        faces = boxes[is_example][overlaps[on_face][:, is_example].argmax(axis=1)]
+        samples["label"][: len(hits)] = label_by_overlap(best[on_face])
+        samples["roi"][: len(hits)] = (faces - hits) / np.tile(sizes(hits), 2)
+    return samples
+
+
+@dataclass(frozen=True)
+class Miner:
+    """The nets before `net`, and the settings at which they run."""
+
+    net: str
+    weights: str
+    thresholds: tuple[float, ...]
+    min_face: float
+
+    @classmethod
+    def find(
+        cls, net: str, candidates: Sequence[str], thresholds: Sequence[float], min_face: float
+    ) -> "Miner":
+        """Take the first of the `candidates` that has weights for all the earlier nets."""
+        from train_models.weights import find_weights
+
+        earlier = nets_up_to(net)[:-1]
+        check_settings(min_face, SCALE_FACTOR, thresholds, len(earlier))
+        causes = []
+        for weights in candidates:
+            try:
+                for name in earlier:
+                    find_weights(weights, name)
+            except UserError as error:
+                causes.append(f" ({error})")
+            else:
+                return cls(net, weights, tuple(thresholds[: len(earlier)]), min_face)
+        raise MissingInput(
+            f"{net}'s samples are mined by {' and '.join(earlier)}: train the earlier nets first, "
+            f"or name --weights{''.join(causes[:1])}"
+        )
+
+    def identity(self) -> list[object]:
+        """All that the mined samples depend on, but for the images."""
+        from train_models.weights import load_weights
+
+        digests = [load_weights(self.weights, name).digest() for name in nets_up_to(self.net)[:-1]]
+        return [digests, list(map(float, self.thresholds)), float(self.min_face)]
+
+    def sampler(self) -> Sampler:
+        last_net, side = nets_up_to(self.net)[-2], ARCHITECTURES[self.net].side
+        detector = load_detector(
+            self.weights, min_face_size=self.min_face, thresholds=self.thresholds, last_net=last_net
+        )
+        return lambda pixels, image, _: hard_samples(pixels, image, detector.detect(pixels)[0], side)

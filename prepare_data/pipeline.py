@@ -1,0 +1,226 @@
+"""The steps from annotated images to each net's records. Asking for a step's outputs runs what they need."""
+
+import functools
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from prepare_data import layout, mining, sample_lists
+from prepare_data.landmark_crops import landmark_samples
+from prepare_data.packs import FOLDER_PREFIX, PackFolder, Sampler
+from prepare_data.random_crops import random_samples
+from prepare_data.samples import KINDS, LANDMARK
+from prepare_data.stamps import fingerprint, images_fingerprint
+from prepare_data.steps import MissingInput, Plan, Step
+from tensorvision.annotations.face_sets import FaceSet
+from tensorvision.annotations.labels import AnnotatedImage, Problems
+from tensorvision.cli import Shard
+from tensorvision.errors import UserError
+from tensorvision.files import file_digest, write_text
+from tensorvision.progress import say, warn
+from train_models.architectures import ARCHITECTURES
+
+_IMAGES_PER_PACK = 32
+_LANDMARK_IMAGES_PER_PACK = 500
+_KIND_NAMES = {label: kind for kind, label in KINDS.items()}
+
+
+@dataclass(frozen=True)
+class _Source:
+    images: list[AnnotatedImage]
+    fingerprint: str
+    problems: Problems
+
+    @classmethod
+    def read(cls, reader: Callable[[Problems], list[AnnotatedImage]]) -> "_Source":
+        problems = Problems()
+        images = reader(problems)
+        return cls(images, images_fingerprint(images), problems)
+
+
+def _report(problems: Problems) -> None:
+    if problems.lines:
+        warn(problems.summary())
+
+
+@dataclass
+class Preparation:
+    """Prepares `faces` into `work`. A setting left at None stays as it last was there, or has its default.
+
+    Mining runs the earlier nets of `weights`. If none were ever named, it takes each of `default_weights` that
+    has them in turn.
+    """
+
+    faces: FaceSet
+    work: Path
+    seed: int | None = None
+    weights: str | None = None
+    default_weights: Sequence[str] = ()
+    thresholds: Sequence[float] | None = None
+    min_face: float | None = None
+
+    def run(self, step: Step) -> Path:
+        return step.run(self.faces.folder, self.work)
+
+    def records(self, net: str) -> Path:
+        """Prepare whatever is missing or out of date, and give the folder of the net's list and records."""
+        return self.run(self.records_step(net)) / layout.records_folder(net)
+
+    @functools.cached_property
+    def _boxes(self) -> _Source:
+        if self.faces.box_file() is None:
+            raise MissingInput(self.faces.no_boxes_message())
+        return _Source.read(self.faces.read_boxes)
+
+    @functools.cached_property
+    def _landmarks(self) -> _Source:
+        return _Source.read(self.faces.read_landmarks)
+
+    def _pack_plan(
+        self,
+        name: str,
+        source: _Source,
+        lists: dict[int, Path],
+        side: int,
+        make_sampler: Callable[[], Sampler],
+        seed: int,
+        other_inputs: object = None,
+    ) -> Plan:
+        inputs = fingerprint(source.fingerprint, seed, other_inputs)
+        family = f"{FOLDER_PREFIX}{name}-"
+        per_pack = _LANDMARK_IMAGES_PER_PACK if LANDMARK in lists else _IMAGES_PER_PACK
+        packs = PackFolder(self.work / str(side) / f"{family}{inputs[:12]}", source.images, per_pack, side)
+
+        def make_part(shard: Shard) -> None:
+            packs.fill(make_sampler, seed, shard, f"{name} {side}x{side}")
+
+        def make() -> list[Path]:
+            make_part(Shard())
+            problems = Problems(lines=list(source.problems.lines))
+            packs.report_skipped(problems)
+            _report(problems)
+            paths = {label: self.work / path for label, path in lists.items()}
+            counts = sample_lists.write_lists(paths, packs.paths(), self.work)
+            for stale in set(packs.folder.parent.glob(f"{family}*")) - {packs.folder}:
+                shutil.rmtree(stale)
+            made = ", ".join(f"{count:,} {_KIND_NAMES[label]}" for label, count in counts.items())
+            say(f"{packs.folder.parent}: {made} samples from {len(source.images):,} images")
+            return [*paths.values(), *packs.paths()]
+
+        return Plan(inputs, make, make_part)
+
+    def crops_step(self, net: str) -> Step:
+        """Face, part and background crops: at random for PNet, mined for the others."""
+        lists, side = layout.crop_lists(net), ARCHITECTURES[net].side
+
+        def plan_random(settings: dict[str, Any]) -> Plan:
+            return self._pack_plan(
+                "crops", self._boxes, lists, side, lambda: random_samples, settings.get("seed", 0)
+            )
+
+        def plan_mining(settings: dict[str, Any]) -> Plan:
+            source = self._boxes
+            miner = mining.Miner.find(
+                net,
+                [settings["weights"]] if "weights" in settings else self.default_weights,
+                settings.get("thresholds", mining.THRESHOLDS),
+                settings.get("min_face", mining.MIN_FACE),
+            )
+            return self._pack_plan("mined", source, lists, side, miner.sampler, 0, miner.identity())
+
+        if net == "PNet":
+            return Step("PNet-crops", list(lists.values()), {"seed": self.seed}, plan_random)
+        given = {"weights": self.weights, "thresholds": self.thresholds, "min_face": self.min_face}
+        return Step(f"{net}-crops", list(lists.values()), given, plan_mining)
+
+    def landmarks_step(self, net: str) -> Step:
+        path, side = layout.landmark_list(net), ARCHITECTURES[net].side
+
+        def plan(settings: dict[str, Any]) -> Plan:
+            if self.faces.landmark_file() is None and self.faces.box_file() is None:
+                raise MissingInput(f"{self.faces.folder}: holds no landmark list; name one with --landmarks")
+            sampler = functools.partial(landmark_samples, side=side)
+            seed = settings.get("seed", 0)
+            return self._pack_plan(
+                "landmarks", self._landmarks, {LANDMARK: path}, side, lambda: sampler, seed
+            )
+
+        return Step(f"{net}-landmarks", [path], {"seed": self.seed}, plan)
+
+    def _crop_lists(self, net: str) -> dict[int, Path]:
+        folder = self.run(self.crops_step(net))
+        lists = {label: folder / path for label, path in layout.crop_lists(net).items()}
+        try:
+            return {**lists, LANDMARK: self.run(self.landmarks_step(net)) / layout.landmark_list(net)}
+        except MissingInput:
+            return lists
+
+    def list_step(self, net: str) -> Step:
+        """The list of all samples that the net trains on."""
+        path = layout.records_folder(net) / layout.list_name(net)
+
+        def plan(settings: dict[str, Any]) -> Plan:
+            lists, seed = self._crop_lists(net), settings.get("seed", 0)
+
+            def make() -> list[Path]:
+                lines = {label: sample_lists.read_lines(file) for label, file in lists.items()}
+                for label in layout.REQUIRED_LABELS:
+                    if not lines[label]:
+                        raise UserError(
+                            f"{lists[label]}: is empty, so {net} has nothing to learn from; {_advice(net)}"
+                        )
+                if net == "PNet":
+                    lines = sample_lists.balanced_for_pnet(lines, np.random.default_rng(seed))
+                write_text(self.work / path, "".join(f"{line}\n" for kind in lines.values() for line in kind))
+                return [self.work / path]
+
+            return Plan(fingerprint(seed, *map(file_digest, lists.values())), make)
+
+        return Step(f"{net}-list", [path], {"seed": self.seed}, plan)
+
+    def records_step(self, net: str) -> Step:
+        folder, names = layout.records_folder(net), layout.record_names(net)
+        required = [
+            folder / name for name, labels in names.items() if set(labels) & set(layout.REQUIRED_LABELS)
+        ]
+
+        def plan(settings: dict[str, Any]) -> Plan:
+            source = self.run(self.list_step(net)) / folder / layout.list_name(net)
+            seed = settings.get("seed", 0)
+            return Plan(
+                fingerprint(seed, file_digest(source)), lambda: self._write_records(net, source, seed)
+            )
+
+        return Step(f"{net}-records", required, {"seed": self.seed}, plan)
+
+    def _write_records(self, net: str, source: Path, seed: int) -> list[Path]:
+        from prepare_data.records import write_records
+
+        folder, problems = self.work / layout.records_folder(net), Problems()
+        samples = sample_lists.SampleList.read(
+            source, [self.work, self.faces.folder, source.parent, Path()], problems
+        )
+        listed = len(samples.targets) + len(problems.lines)
+        shuffled = np.random.default_rng(seed).permutation(len(samples.targets))
+        counts = {}
+        for name, labels in layout.record_names(net).items():
+            chosen = shuffled[np.isin(samples.targets["label"][shuffled], labels)]
+            if len(chosen):
+                chunks = samples.samples(chosen, ARCHITECTURES[net].side, problems)
+                counts[folder / name] = write_records(folder / name, chunks)
+            else:
+                (folder / name).unlink(missing_ok=True)
+        problems.refuse_if_most(source, "samples", sum(counts.values()), listed)
+        _report(problems)
+        say(f"{folder}: {sum(counts.values()):,} samples in records")
+        return list(counts)
+
+
+def _advice(net: str) -> str:
+    if net == "PNet":
+        return "it needs faces of 20 pixels or more, and room for background beside them"
+    return "train the earlier nets for longer, or mine at lower --thresholds"

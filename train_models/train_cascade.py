@@ -1,0 +1,12 @@
+"""Train PNet, mine, train RNet, mine, train ONet. Run again, it redoes only what is unfinished or out of date."""
+
+import sys
+from pathlib import Path
+
+if not __package__:
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from train_models.commands import run_training
+
+if __name__ == "__main__":
+    run_training(["PNet", "RNet", "ONet"], __doc__)

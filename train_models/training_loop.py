@@ -1,0 +1,125 @@
+"""The one loop that steps all three nets, and what hangs on it: summaries, the log line and checkpoints."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from prepare_data.read_tfrecord_v2 import Batch
+from tensorvision.distributed import current_cluster
+from tensorvision.errors import UserError
+from tensorvision.interrupt import deferred_interrupt
+from tensorvision.progress import progress, say
+from tensorvision.randomness import SeededRandomOps
+from tensorvision.tf1 import tf, writing
+from train_models.epoch_checkpoints import EpochSaver
+from train_models.training_graph import TrainingGraph
+
+_EPOCHS_PER_SAVE = 2
+_LOSSES = (
+    "cls loss: {cls_loss:.6f}, bbox loss: {bbox_loss:.6f}, Landmark loss: {landmark_loss:.6f}, "
+    "L2 loss: {L2_loss:.6f}, Total Loss: {total_loss:.6f}"
+)
+_LOG_LINE = (
+    f"{{time}} : Step: {{step}}/{{total}}, accuracy: {{cls_accuracy:.6f}}, {_LOSSES}, lr: {{learning_rate:g}}"
+)
+
+
+@contextlib.contextmanager
+def queue_runners(sess: tf.Session) -> Iterator[None]:
+    """Run the enqueuing threads for the block. They end with it, and an error in one is raised as its cause."""
+    coordinator = tf.train.Coordinator(clean_stop_exception_types=())
+    threads = tf.train.start_queue_runners(sess, coordinator)
+    try:
+        yield
+    finally:
+        coordinator.request_stop()
+        try:
+            coordinator.join(threads)
+        except tf.errors.OpError as error:
+            raise UserError(f"reading the samples failed: {_python_cause(error.message)}") from error
+
+
+def _python_cause(message: str) -> str:
+    return next(
+        (line for line in message.splitlines() if "Error: " in line), message.strip().partition("\n")[0]
+    )
+
+
+@contextlib.contextmanager
+def summary_writer(folder: Path, graph: tf.Graph, first_step: int) -> Iterator[tf.summary.FileWriter]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with writing(folder):
+        writer = tf.summary.FileWriter(str(folder), graph, max_queue=1000, flush_secs=10)
+        # TensorBoard then drops what a killed run wrote after its last checkpoint.
+        writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), first_step)
+    try:
+        yield writer
+    finally:
+        with writing(folder):
+            writer.close()
+
+
+@dataclass(frozen=True)
+class TrainingLoop:
+    """Only the chief has a `writer`, and only it saves."""
+
+    sess: tf.Session
+    graph: TrainingGraph
+    batches: Batch
+    saver: EpochSaver
+    writer: tf.summary.FileWriter | None
+    seed: int
+    display: int
+    histogram_interval: int
+
+    def run(self, first_step: int, total_steps: int) -> None:
+        cluster = current_cluster()
+        random_ops = SeededRandomOps(self.graph.train_op, self.seed)
+        bar = progress(None, self.saver.prefix.name, total_steps, initial=first_step, unit="step")
+        with deferred_interrupt() as stop, queue_runners(self.sess), cluster.peer_failures(), bar:
+            batch = self.sess.run(self.batches)
+            for step in range(first_step, total_steps):
+                feed = dict(zip(self.graph.inputs, batch, strict=True)) | random_ops.feed(step, cluster.index)
+                batch, values = self._step(step, feed)
+                done = step + 1
+                bar.update()
+                if done % self.display == 0 or done == total_steps:
+                    say(
+                        _LOG_LINE.format(
+                            time=f"{datetime.now():%Y-%m-%d %H:%M:%S}", step=done, total=total_steps, **values
+                        )
+                    )
+                if cluster.any(stop.is_set()):
+                    stop.set()
+                is_last = stop.is_set() or done == total_steps
+                if cluster.is_chief and (
+                    is_last or done % (_EPOCHS_PER_SAVE * self.saver.steps_per_epoch) == 0
+                ):
+                    saved = self.saver.save(self.sess, done)
+                    if is_last:
+                        say(f"Saved {saved}")
+                if is_last:
+                    break
+            cluster.barrier()
+
+    def _step(self, step: int, feed: dict[tf.Tensor, object]) -> tuple[Batch, dict[str, float]]:
+        """Update on the fed batch, and dequeue the next meanwhile."""
+        with_histograms = step % self.histogram_interval == 0
+        summaries = self.graph.all_summaries if with_histograms else self.graph.scalar_summaries
+        try:
+            _, batch, values, summary = self.sess.run(
+                (self.graph.train_op, self.batches, self.graph.values, summaries), feed
+            )
+        except tf.errors.InvalidArgumentError as error:
+            if "in summary histogram" not in error.message:
+                raise
+            raise self.saver.divergence(step + 1, "the activations are no longer finite") from error
+        if not math.isfinite(values["total_loss"]):
+            raise self.saver.divergence(step + 1, _LOSSES.format(**values))
+        if self.writer:
+            with writing(self.writer.get_logdir()):
+                self.writer.add_summary(summary, step)
+        return batch, values
