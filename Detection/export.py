@@ -31,7 +31,7 @@ def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net:
     else:
         for net in nets:
             paths.append(Path(folder, net.architecture.name + SUFFIXES[file_format]))
-            export_model(freeze_net(net), file_format, paths[-1])
+            export_model(freeze_net(net, for_opencv=file_format == "pb"), file_format, paths[-1])
     return paths
 
 

@@ -28,8 +28,11 @@ PREPROCESSING = {
 }
 
 
-def freeze_net(weights: NetWeights) -> FrozenModel:
-    """One net with a free batch size, and for PNet a free image size. An untrained landmark head is left out."""
+def freeze_net(weights: NetWeights, for_opencv: bool = False) -> FrozenModel:
+    """One net with a free batch size, and for PNet a free image size. An untrained landmark head is left out.
+
+    `for_opencv` spells the heads in ops that OpenCV 4's reader of .pb files gets right too.
+    """
     architecture, variables = weights.architecture, weights.variables
     side = architecture.side if architecture.dense_units else None
     names = list(OUTPUTS)[: 3 if weights.has_landmarks else 2]
@@ -39,9 +42,9 @@ def freeze_net(weights: NetWeights) -> FrozenModel:
             tf.placeholder(tf.float32, [None, side, side, 3], INPUT), weights, portable_prelu
         )
         for name, head in zip(names, architecture.heads, strict=False):
-            with tf.name_scope(head):
-                values = linear(features, variables[f"{head}/weights"], variables[f"{head}/biases"])
-            output = (tf.nn.softmax if name == "cls_prob" else tf.identity)(values, name=name)
+            output = _head(
+                features, variables[f"{head}/weights"], variables[f"{head}/biases"], name, for_opencv
+            )
             outputs.append(Port(name, tuple(output.shape.as_list()), OUTPUTS[name]))
 
     conventions = {"net": architecture.name, "preprocessing": PREPROCESSING}
@@ -49,6 +52,20 @@ def freeze_net(weights: NetWeights) -> FrozenModel:
         conventions["windows"] = "The output at row r, column c is of the 12×12 window at x = 2c, y = 2r"
     source = Port(INPUT, (None, side, side, 3), "(pixel - 127.5) / 128, in BGR order")
     return FrozenModel(graph.as_graph_def(), source, outputs, _samples(weights, side, names), conventions)
+
+
+def _head(
+    features: tf.Tensor, weights: np.ndarray, biases: np.ndarray, name: str, for_opencv: bool
+) -> tf.Tensor:
+    if name != "cls_prob":
+        outputs = linear(features, weights, biases)
+        # OpenCV drops an Identity, and the name with it.
+        return tf.multiply(outputs, 1.0, name) if for_opencv else tf.identity(outputs, name)
+    if for_opencv and weights.ndim == 4:
+        # OpenCV takes a map's softmax along the width, and cannot divide a constant. A sigmoid rounds otherwise.
+        against = linear(features, weights[..., ::-1] - weights, biases[::-1] - biases)
+        return tf.realdiv(against * 0.0 + 1.0, tf.exp(against) + 1.0, name)
+    return tf.nn.softmax(linear(features, weights, biases), name=name)
 
 
 def _samples(weights: NetWeights, side: int | None, names: list[str]) -> list[tuple[np.ndarray, Outputs]]:

@@ -22,7 +22,7 @@ def unchanged(inputs: tf.Tensor) -> tf.Tensor:
 
 def portable_prelu(inputs: tf.Tensor, alphas: np.ndarray, pool: Step) -> tf.Tensor:
     """PReLU in the form that converters recognise."""
-    return pool(tf.nn.relu(inputs) + tf.nn.relu(-inputs) * -alphas)
+    return pool(tf.nn.relu(inputs) + tf.constant(-alphas) * tf.nn.relu(-inputs))
 
 
 def fast_prelu(inputs: tf.Tensor, alphas: np.ndarray, pool: Step) -> tf.Tensor:

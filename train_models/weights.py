@@ -1,6 +1,5 @@
 """One way in for every kind of face weights: a published name, a model folder, a checkpoint or a Caffe model."""
 
-import glob
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -64,7 +63,7 @@ def find_weights(source: PathLike, net: str) -> Path:
     if path.suffix == ".caffemodel":
         return path
     if not path.is_dir():
-        if not path.suffix and not any(path.parent.glob(f"{glob.escape(path.name)}.*")):
+        if not path.suffix and not path.exists() and not path.with_name(f"{path.name}.index").exists():
             raise UserError(f"{source}: no such folder or checkpoint, nor one of {', '.join(PUBLISHED)}")
         return checkpoints.find_checkpoint(path)
     if (path / f"{net}_landmark").is_dir():

@@ -96,7 +96,9 @@ def read_ellipses(path: PathLike) -> dict[str, np.ndarray]:
 
 def ellipse_overlaps(boxes: np.ndarray, ellipses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The N×M intersections over unions, counted in the pixels of an image of this width and height."""
-    left, top, right, bottom = np.clip(np.round(boxes[:, :4]) + (0, 0, 1, 1), 0, size * 2).astype(int).T
+    left, top, right, bottom = (
+        np.clip(np.round(boxes[:, :4]) + np.array([0, 0, 1, 1]), 0, size * 2).astype(int).T
+    )
     areas = np.maximum(right - left, 0) * np.maximum(bottom - top, 0)
     y, x = np.ogrid[: size[1], : size[0]]
     overlaps = np.zeros((len(boxes), len(ellipses)))

@@ -1,0 +1,181 @@
+"""Face detection beside three MTCNN packages from PyPI, and the launch of `detect.py`."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.harness import Command, Result, Row, Setting, interleave, script
+from benchmarks.peers import PEERS
+from Detection import load_detector
+from Detection.scoring.wider import Wider
+from tensorvision.errors import UserError
+from tensorvision.images import read_bgr, write_bgr
+from tensorvision.media import video_writer
+from tensorvision.progress import warn
+
+OURS = "this port"
+PEER_SCRIPT = Path(__file__).with_name("peers.py")
+FRAME_SIZE, PHOTO_SIZE = (640, 480), (4000, 3000)
+VIDEO_REPEATS = 3  # The video shows each validation image for this many frames.
+
+# Detects in image files; gives the seconds without decoding, and each image's boxes.
+Contender = Callable[[Sequence[Path]], tuple[float, list]]
+
+
+def _peer_commands(setting: Setting) -> dict[str, list[str]]:
+    if setting.peers_python is None:
+        warn("Skipped a detection row: it needs --peers-python.")
+        return {}
+    return {name: [str(setting.peers_python), str(PEER_SCRIPT), name] for name in PEERS}
+
+
+def _ours(setting: Setting) -> Contender:
+    detector = load_detector(setting.weights)
+
+    def detect(paths: Sequence[Path]) -> tuple[float, list]:
+        images = list(map(read_bgr, paths))
+        start = time.perf_counter()
+        boxes = [detector.detect(image)[0] for image in images]
+        return time.perf_counter() - start, boxes
+
+    return detect
+
+
+@contextlib.contextmanager
+def _peer(command: list[str]) -> Iterator[Contender]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as process:
+
+        def detect(paths: Sequence[Path]) -> tuple[float, list]:
+            print(json.dumps(list(map(str, paths))), file=process.stdin, flush=True)
+            if not (process.stdout and (answer := process.stdout.readline())):
+                raise UserError(f"{' '.join(command)} failed; is that package installed?")
+            return tuple(json.loads(answer))
+
+        yield detect
+
+
+def _race(
+    setting: Setting, work: str, paths: list[Path], per_turn: int, describe: Callable[[list], str]
+) -> Iterator[Result]:
+    """Each contender in turn gets the same few images, after one turn to warm up."""
+    if not (commands := _peer_commands(setting)):
+        return
+    seconds: dict[str, float] = defaultdict(float)
+    boxes = defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        contenders = {OURS: _ours(setting)} | {
+            name: stack.enter_context(_peer(command)) for name, command in commands.items()
+        }
+        for contender in contenders.values():
+            contender(paths[:per_turn])
+        for start in range(0, len(paths), per_turn):
+            for name, contender in contenders.items():
+                spent, found = contender(paths[start : start + per_turn])
+                seconds[name] += spent / len(paths)
+                boxes[name] += [np.reshape(rows, (-1, 5)) for rows in found]
+    for name in commands:
+        note = f"{describe(boxes[OURS])}; theirs {describe(boxes[name])}"
+        yield Result(work, seconds[OURS], name, seconds[name], note=note)
+
+
+def _wider(setting: Setting) -> Wider:
+    return Wider(setting.data / "faces")
+
+
+def _fitted(path: Path, size: tuple[int, int]) -> np.ndarray:
+    """The middle of a picture, scaled to fill this width and height."""
+    image = read_bgr(path)
+    scale = min(image.shape[1] / size[0], image.shape[0] / size[1])
+    middle = cv2.getRectSubPix(
+        image, (int(size[0] * scale), int(size[1] * scale)), (image.shape[1] / 2, image.shape[0] / 2)
+    )
+    return cv2.resize(middle, size, interpolation=cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC)
+
+
+def _resized_race(
+    setting: Setting, work: str, size: tuple[int, int], every: int, per_turn: int
+) -> Iterator[Result]:
+    paths = []
+    for source in list(_wider(setting).images.values())[::every]:
+        paths.append(setting.scratch / source.name)
+        write_bgr(paths[-1], _fitted(source, size))
+    return _race(setting, work, paths, per_turn, lambda boxes: f"{sum(map(len, boxes))} faces")
+
+
+def wider(setting: Setting) -> Iterator[Result]:
+    benchmark = _wider(setting)
+
+    def average_precision(boxes: list) -> str:
+        figures = benchmark.score(dict(zip(benchmark.images, boxes, strict=True))).figures
+        return "AP " + " / ".join(f"{value:.3f}" for value in figures.values())
+
+    return _race(setting, "Detection, per WIDER image", list(benchmark.images.values()), 9, average_precision)
+
+
+def frame(setting: Setting) -> Iterator[Result]:
+    return _resized_race(setting, "Detection, 640×480", FRAME_SIZE, every=2, per_turn=9)
+
+
+def photo(setting: Setting) -> Iterator[Result]:
+    return _resized_race(setting, "Detection, 12 megapixels", PHOTO_SIZE, every=33, per_turn=1)
+
+
+def _whole_runs(setting: Setting, work: str, source: Path) -> Iterator[Result]:
+    """From launch to exit. The port runs between the peers, and its median counts."""
+    ours = script("Detection/detect.py", source, "--weights", setting.weights)
+    turns = {
+        name: (ours(), Command([*command, source])()) for name, command in _peer_commands(setting).items()
+    }
+    for name, (_, theirs) in turns.items():
+        yield Result(
+            work, float(np.median([own for own, _ in turns.values()])), name, theirs, ours.peak_bytes
+        )
+
+
+def folder(setting: Setting) -> Iterator[Result]:
+    work = f"`detect.py` on a folder of {len(_wider(setting).images)} images"
+    return _whole_runs(setting, work, setting.data / "faces" / "WIDER_val" / "images")
+
+
+def video(setting: Setting) -> Iterator[Result]:
+    sources = _wider(setting).images.values()
+    with video_writer(setting.scratch / "video.mp4", fps=25) as append:
+        for source in sources:
+            picture = _fitted(source, FRAME_SIZE)
+            for shift in range(VIDEO_REPEATS):
+                append(np.roll(picture, shift, axis=1))
+    work = f"`detect.py` on a 640×480 video of {len(sources) * VIDEO_REPEATS} frames"
+    return _whole_runs(setting, work, setting.scratch / "video.mp4")
+
+
+def launch(setting: Setting) -> Iterator[Result]:
+    image = next(iter(_wider(setting).images.values()))
+    detect = script("Detection/detect.py", image, "--weights", setting.weights)
+    usage = script("Detection/detect.py", "--help")
+    imports = {
+        "tensorflow": Command([sys.executable, "-c", "import tensorflow"]),
+        "python": Command([sys.executable, "-c", "pass"]),
+    }
+    seconds = interleave({"detect": detect, "help": usage, **imports}, rounds=5)
+    note = f"{seconds['detect'] - seconds['tensorflow']:+.2f} s"
+    yield Result(
+        "`detect.py` on one image",
+        seconds["detect"],
+        "`import tensorflow`",
+        seconds["tensorflow"],
+        detect.peak_bytes,
+        note,
+    )
+    yield Result("`detect.py --help`", seconds["help"], "Python alone", seconds["python"], usage.peak_bytes)
+
+
+ROWS: dict[str, Row] = {row.__name__: row for row in (wider, frame, photo, folder, video, launch)}

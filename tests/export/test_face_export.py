@@ -1,0 +1,156 @@
+import hashlib
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from face_models import generation, picture, random_weights, save_model
+
+from Detection import load_detector
+from Detection.export import export_nets
+from Detection.frozen_nets import freeze_net
+from Detection.MtcnnDetector import MtcnnDetector
+from tensorvision.errors import UserError
+from tensorvision.export import SUFFIXES, export_model, require_packages
+from tensorvision.export_runtimes import open_exported
+from tensorvision.images import read_bgr
+
+HEADS = ["cls_prob", "bbox_pred", "landmark_pred"]
+RUNTIMES = [*SUFFIXES, "onnx in OpenCV", "pb in OpenCV"]
+
+
+def format_for(runtime):
+    file_format = runtime.split()[0]
+    if runtime == "pb in OpenCV" and not cv2.__version__.startswith("4."):
+        pytest.skip("OpenCV 5 reads no .pb files")
+    try:
+        require_packages(file_format)
+    except UserError as error:
+        pytest.skip(str(error))
+    return file_format
+
+
+def open_in_opencv(path):
+    net = cv2.dnn.readNet(str(path))
+    names = [
+        port["name"] for port in json.loads(path.with_name(f"{path.name}.json").read_text("utf-8"))["outputs"]
+    ]
+
+    def run(inputs):
+        channels_first = path.suffix == ".pb"
+        net.setInput(np.moveaxis(inputs, -1, 1).copy() if channels_first else inputs)
+        outputs = [np.moveaxis(each, 1, -1) if channels_first else each for each in net.forward(names)]
+        return {name: output.copy() for name, output in zip(names, outputs, strict=True)}
+
+    return run
+
+
+def assert_same_cascade(weights, runtime, folder, images):
+    paths = export_nets(weights, format_for(runtime), folder)
+    pnet, rnet, onet = map(open_in_opencv if "OpenCV" in runtime else open_exported, paths)
+    exported = MtcnnDetector(
+        [
+            SimpleNamespace(
+                predict=lambda image: [head[0] for head in map(pnet(image[None]).get, HEADS[:2])]
+            ),
+            SimpleNamespace(predict=lambda crops: list(map(rnet(crops).get, HEADS))),
+            SimpleNamespace(predict=lambda crops: list(map(onet(crops).get, HEADS))),
+        ]
+    )
+    detector = load_detector(weights)
+    for image in images:
+        expected = np.hstack(detector.detect(image))
+        assert len(expected)
+        np.testing.assert_allclose(np.hstack(exported.detect(image)), expected, rtol=0, atol=0.01)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return save_model(tmp_path_factory.mktemp("model"), "2017")
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_the_cascade_from_exported_nets_gives_the_same_faces(model, tmp_path, runtime):
+    assert_same_cascade(model, runtime, tmp_path, [picture(), picture(75, 58, 1)])
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_so_does_the_papers_on_photos(shared, tmp_path, runtime):
+    photos = sorted((shared / "data/faces/FDDB").rglob("*.jpg"))[::60]
+    assert_same_cascade(shared / "checkpoints/paper", runtime, tmp_path, map(read_bgr, photos))
+
+
+def test_the_script_writes_each_net_with_its_conventions_and_can_run_again(run_script, model, tmp_path):
+    export_nets(model, "savedmodel", tmp_path, last_net="PNet")
+    result = run_script(
+        "Detection/export.py", "--format", "savedmodel", "--out", tmp_path, "--weights", model
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        f"{net}.savedmodel{suffix}" for net in ("ONet", "PNet", "RNet") for suffix in ("", ".json")
+    ]
+    description = json.loads((tmp_path / "RNet.savedmodel.json").read_text("utf-8"))
+    assert (description["input"]["name"], description["input"]["shape"]) == ("image", [None, 24, 24, 3])
+    assert [(port["name"], port["shape"]) for port in description["outputs"]] == [
+        (name, [None, width]) for name, width in zip(HEADS, (2, 4, 10), strict=True)
+    ]
+    assert (
+        description["preprocessing"].items() >= {"channels": "BGR", "subtract": 127.5, "divide": 128}.items()
+    )
+
+
+def test_a_description_of_format_version_1_is_still_read(model, tmp_path, request):
+    [path] = export_nets(model, "pb", tmp_path, last_net="PNet")
+    (tmp_path / "PNet.pb.json").write_bytes(request.path.with_name("description_v1.json").read_bytes())
+    assert open_exported(path)(np.zeros((1, 12, 12, 3), np.float32))["bbox_pred"].shape == (1, 1, 1, 4)
+
+
+def test_an_export_that_differs_from_its_checkpoint_is_not_written(tmp_path):
+    right, other_pooling = (freeze_net(random_weights(generation("RNet", name))) for name in ("2018", "2017"))
+    with pytest.raises(UserError, match="differ from the checkpoint's"):
+        export_model(replace(right, graph_def=other_pooling.graph_def), "pb", tmp_path / "RNet.pb")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_users_folder_is_never_replaced(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(UserError, match="other files"):
+        export_model(freeze_net(random_weights(generation("PNet", "2018"))), "savedmodel", tmp_path)
+
+
+def test_an_untrained_landmark_head_is_left_out():
+    frozen = freeze_net(random_weights(generation("ONet", "2018"), landmarks=False))
+    assert [port.name for port in frozen.outputs] == HEADS[:2]
+
+
+def test_a_missing_converter_says_what_to_install(monkeypatch, model, tmp_path):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(UserError, match=r"needs tf2onnx.*\[export\]"):
+        export_nets(model, "onnx", tmp_path)
+
+
+def test_the_papers_npy_files_hold_the_arrays_of_facenets_own(shared, tmp_path):
+    def digest(path):
+        layers = np.load(path, allow_pickle=True, encoding="latin1").item()
+        arrays = [
+            (f"{layer}/{name}", value)
+            for layer in sorted(layers)
+            for name, value in sorted(layers[layer].items())
+        ]
+        return hashlib.sha256(
+            b"".join(f"{name}{value.shape}".encode() + value.tobytes() for name, value in arrays)
+        ).hexdigest()[:16]
+
+    paths = export_nets(shared / "checkpoints/paper", "npy", tmp_path)
+    # Taken from det{1,2,3}.npy in the package facenet 1.0.5.
+    assert list(map(digest, paths)) == ["7bbc2f82c8f47d91", "786bec2ab55a875b", "4379d4895c797bd9"]
+
+
+def test_npy_files_suit_an_old_numpy_and_refuse_other_pooling(model, tmp_path):
+    rnet = export_nets(save_model(tmp_path / "model"), "npy", tmp_path)[1]
+    assert b"numpy._core" not in rnet.read_bytes()
+    assert np.load(rnet, allow_pickle=True).item()["prelu4"]["alpha"].tolist() == [0] * 128
+    with pytest.raises(UserError, match="other pooling"):
+        export_nets(model, "npy", tmp_path)
