@@ -22,7 +22,8 @@ def facenet_layers(weights: NetWeights) -> Layers:
     architecture, variables = weights.architecture, weights.variables
     if architecture.trunk != ARCHITECTURES[architecture.name].trunk:
         raise UserError(
-            f"this {architecture.name} was trained with other pooling than facenet's aligner has, as in the 2017 weights"
+            f"this {architecture.name} was trained with other pooling than facenet's aligner has, "
+            "as the 2017 weights were"
         )
     if architecture.name == "ONet" and not weights.has_landmarks:
         raise UserError("this ONet was trained without landmarks, which facenet's aligner always reads")

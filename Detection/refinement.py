@@ -1,12 +1,11 @@
 """The cascade's later stages: RNet or ONet on a crop of each candidate."""
 
-import threading
 from typing import Any
 
-import cv2
 import numpy as np
 
 from Detection.candidates import Candidates, convert_to_square, sizes
+from Detection.crops import cut_crops
 from Detection.detector import Detector
 from Detection.networks import LeanNet, normalise
 from Detection.workers import share_out
@@ -14,9 +13,6 @@ from Detection.workers import share_out
 BATCH_PIXELS = 48 * 24 * 24  # What stays in a core's cache.
 BATCH_SHAPES = 8  # oneDNN compiles kernels for each batch size, so there are only this many.
 WILD_SIDE = 4  # Times the image's longer side. Only a net that has not learnt proposes such a box.
-
-# Threads that release and retake the GIL every few microseconds slow each other down; they take turns instead.
-_cropping = threading.Lock()
 
 
 def crop_windows(boxes: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -27,20 +23,6 @@ def crop_windows(boxes: np.ndarray, height: int, width: int) -> np.ndarray:
     usable = (size >= 1) & (size <= WILD_SIDE * max(height, width))
     usable &= (squares[:, :2] < (width, height)) & (squares[:, 2:] >= 0)
     return squares[usable.all(axis=1)]
-
-
-def cut_crops(image: np.ndarray, windows: np.ndarray, crops: np.ndarray) -> None:
-    """Resize each window of the image, black beyond its edge, into the next of the uint8 `crops`."""
-    height, width = image.shape[:2]
-    size = crops.shape[2:0:-1]
-    for crop, (x1, y1, x2, y2) in zip(crops, windows.astype(int).tolist(), strict=False):
-        if x1 >= 0 and y1 >= 0 and x2 < width and y2 < height:
-            patch = image[y1 : y2 + 1, x1 : x2 + 1]
-        else:
-            border = max(-y1, 0), max(y2 + 1 - height, 0), max(-x1, 0), max(x2 + 1 - width, 0)
-            inside = image[max(y1, 0) : y2 + 1, max(x1, 0) : x2 + 1]
-            patch = cv2.copyMakeBorder(inside, *border, cv2.BORDER_CONSTANT | cv2.BORDER_ISOLATED)
-        cv2.resize(patch, size, crop)
 
 
 def refine(detector: Any, side: int, image: np.ndarray, windows: np.ndarray, threshold: float) -> Candidates:
@@ -54,8 +36,7 @@ def refine(detector: Any, side: int, image: np.ndarray, windows: np.ndarray, thr
     def crops_from(start: int, multiple: int) -> np.ndarray:
         batch = windows[start : start + batch_size]
         crops = np.zeros((-(-len(batch) // multiple) * multiple, side, side, 3), np.uint8)
-        with _cropping:
-            cut_crops(image, batch, crops)
+        cut_crops(image, batch, crops)
         return crops
 
     if type(detector) is Detector and isinstance(net := detector.net, LeanNet):

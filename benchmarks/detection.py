@@ -70,7 +70,7 @@ def _race(
     if not (commands := _peer_commands(setting)):
         return
     seconds: dict[str, float] = defaultdict(float)
-    boxes = defaultdict(list)
+    boxes: dict[str, list[np.ndarray]] = defaultdict(list)
     with contextlib.ExitStack() as stack:
         contenders = {OURS: _ours(setting)} | {
             name: stack.enter_context(_peer(command)) for name, command in commands.items()

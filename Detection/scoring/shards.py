@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,9 +25,11 @@ def write_shard(
         "shard": str(shard),
         "images": _images_digest(benchmark),
         "setup": setup,
+        # JSON has no NaN, which stands for no landmarks.
         "detections": {
-            name: np.where(np.isnan(faces), None, faces).tolist() for name, faces in detections.items()
-        },  # type: ignore[call-overload]
+            name: [[None if math.isnan(value) else value for value in face] for face in faces.tolist()]
+            for name, faces in detections.items()
+        },
     }
     write_text(path, json.dumps(content) + "\n")
 

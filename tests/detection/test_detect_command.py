@@ -40,7 +40,9 @@ def test_the_script_reports_bad_files_and_goes_on(run_script, model, detector, t
         (name, ["error", "image"]) for name in names[:4]
     ]
     assert "160 megapixels" in failures[3]["error"]
-    assert len(result.stderr.splitlines()) == 4
+    assert [line.split(": ")[1] for line in result.stderr.splitlines() if line.startswith("error")] == names[
+        :4
+    ]
     boxes, landmarks = detector.detect(picture())
     assert good["image"] == "good.png"
     np.testing.assert_allclose([[*face["box"], face["score"]] for face in good["faces"]], boxes, atol=1e-3)

@@ -3,7 +3,6 @@ import json
 from dataclasses import replace
 from types import SimpleNamespace
 
-import cv2
 import numpy as np
 import pytest
 from face_models import generation, picture, random_weights, save_model
@@ -13,43 +12,16 @@ from Detection.export import export_nets
 from Detection.frozen_nets import freeze_net
 from Detection.MtcnnDetector import MtcnnDetector
 from tensorvision.errors import UserError
-from tensorvision.export import SUFFIXES, export_model, require_packages
+from tensorvision.export import export_model
 from tensorvision.export_runtimes import open_exported
 from tensorvision.images import read_bgr
 
 HEADS = ["cls_prob", "bbox_pred", "landmark_pred"]
-RUNTIMES = [*SUFFIXES, "onnx in OpenCV", "pb in OpenCV"]
-
-
-def format_for(runtime):
-    file_format = runtime.split()[0]
-    if runtime == "pb in OpenCV" and not cv2.__version__.startswith("4."):
-        pytest.skip("OpenCV 5 reads no .pb files")
-    try:
-        require_packages(file_format)
-    except UserError as error:
-        pytest.skip(str(error))
-    return file_format
-
-
-def open_in_opencv(path):
-    net = cv2.dnn.readNet(str(path))
-    names = [
-        port["name"] for port in json.loads(path.with_name(f"{path.name}.json").read_text("utf-8"))["outputs"]
-    ]
-
-    def run(inputs):
-        channels_first = path.suffix == ".pb"
-        net.setInput(np.moveaxis(inputs, -1, 1).copy() if channels_first else inputs)
-        outputs = [np.moveaxis(each, 1, -1) if channels_first else each for each in net.forward(names)]
-        return {name: output.copy() for name, output in zip(names, outputs, strict=True)}
-
-    return run
 
 
 def assert_same_cascade(weights, runtime, folder, images):
-    paths = export_nets(weights, format_for(runtime), folder)
-    pnet, rnet, onet = map(open_in_opencv if "OpenCV" in runtime else open_exported, paths)
+    paths = export_nets(weights, runtime.file_format, folder)
+    pnet, rnet, onet = map(runtime.open, paths)
     exported = MtcnnDetector(
         [
             SimpleNamespace(
@@ -71,12 +43,10 @@ def model(tmp_path_factory):
     return save_model(tmp_path_factory.mktemp("model"), "2017")
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
 def test_the_cascade_from_exported_nets_gives_the_same_faces(model, tmp_path, runtime):
     assert_same_cascade(model, runtime, tmp_path, [picture(), picture(75, 58, 1)])
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
 def test_so_does_the_papers_on_photos(shared, tmp_path, runtime):
     photos = sorted((shared / "data/faces/FDDB").rglob("*.jpg"))[::60]
     assert_same_cascade(shared / "checkpoints/paper", runtime, tmp_path, map(read_bgr, photos))

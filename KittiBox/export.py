@@ -1,0 +1,59 @@
+"""Export a trained run for other runtimes. It is checked against its checkpoint as it is written."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+if not __package__:
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from tensorvision import cli
+from tensorvision.commands import TRUST_NOTE
+from tensorvision.export import SUFFIXES, export_model, require_packages
+from tensorvision.files import PathLike
+
+
+def export_run(run: PathLike, file_format: str, out: PathLike, size: tuple[int, int] | None = None) -> Path:
+    """Write the model and its JSON file, and return the model's path.
+
+    Args:
+        run: A run's folder, its ``best`` folder or one of its checkpoints.
+        file_format: "pb", "savedmodel", "tflite" or "onnx".
+        out: The model's name, if it has the format's suffix; else a folder for ``KittiBox.<format>``.
+        size: The input's width and height, if not the run's own.
+    """
+    require_packages(file_format)
+    from KittiBox.frozen_run import freeze_run
+
+    suffix = SUFFIXES[file_format]
+    path = Path(out) if Path(out).suffix.lower() == suffix else Path(out, f"KittiBox{suffix}")
+    export_model(freeze_run(run, size), file_format, path)
+    return path
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.ArgumentParser(description=__doc__, epilog=TRUST_NOTE)
+    parser.add_argument(
+        "--logdir", metavar="RUN", help="a run, its best/ or a checkpoint (default: KittiBox_pretrained)"
+    )
+    parser.add_argument("--format", required=True, choices=list(SUFFIXES))
+    parser.add_argument(
+        "--out", required=True, metavar="PATH", help="a folder, or a name with the format's suffix"
+    )
+    parser.add_argument(
+        "--size",
+        type=cli.positive_int,
+        nargs=2,
+        metavar=("W", "H"),
+        help="the input's size (default: the run's)",
+    )
+    arguments = parser.parse_args(argv)
+    from KittiBox.places import named_run
+    from tensorvision.plugins import load_plugins
+
+    load_plugins()
+    print(export_run(arguments.logdir or named_run(None), arguments.format, arguments.out, arguments.size))
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,42 @@
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import pytest
+
+from tensorvision.errors import UserError
+from tensorvision.export import SUFFIXES, description_path, require_packages
+from tensorvision.export_runtimes import open_exported
+
+
+class Runtime(NamedTuple):
+    file_format: str
+    open: object
+
+
+def open_in_opencv(path: Path):
+    net = cv2.dnn.readNet(str(path))
+    names = [port["name"] for port in json.loads(description_path(path).read_text("utf-8"))["outputs"]]
+
+    def run(inputs):
+        channels_first = path.suffix == ".pb"
+        net.setInput(np.moveaxis(inputs, -1, 1).copy() if channels_first else inputs)
+        outputs = [np.moveaxis(each, 1, -1) if channels_first else each for each in net.forward(names)]
+        return {name: output.copy() for name, output in zip(names, outputs, strict=True)}
+
+    return run
+
+
+@pytest.fixture(params=[*SUFFIXES, "onnx in OpenCV", "pb in OpenCV"])
+def runtime(request):
+    """Each format, with a function that opens it in a runtime that users have."""
+    file_format, _, host = request.param.partition(" in ")
+    if request.param == "pb in OpenCV" and not cv2.__version__.startswith("4."):
+        pytest.skip("OpenCV 5 reads no .pb files")
+    try:
+        require_packages(file_format)
+    except UserError as error:
+        pytest.skip(str(error))
+    return Runtime(file_format, open_in_opencv if host else open_exported)

@@ -1,0 +1,53 @@
+import json
+
+import numpy as np
+import pytest
+
+from KittiBox.demonstration import draw_data_set
+from KittiBox.detector import CarDetector
+from KittiBox.export import export_run
+from KittiBox.inputs.samples import resize_for_net
+from KittiBox.training import train
+from KittiBox.utils.stitching import stitch
+from tensorvision.export_runtimes import open_exported
+from tensorvision.images import read_rgb
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """A briefly trained run with rezoom, whose folder also holds its frames."""
+    folder = tmp_path_factory.mktemp("cars")
+    draw_data_set(folder / "KittiBox", train=8, val=1)
+    changes = {
+        "dirs": {"data_dir": str(folder), "output_dir": str(folder / "run")},
+        "solver": {"max_steps": 40},
+    }
+    return train("hypes/kittiBox_demo.json", changes)
+
+
+@pytest.mark.parametrize("runtime", ["pb", "savedmodel", "tflite", "onnx", "onnx in OpenCV"], indirect=True)
+def test_an_exported_run_finds_the_same_cars(run, runtime, tmp_path):
+    detector = CarDetector.load(run)
+    frame = resize_for_net(detector.hypes, read_rgb(run.parent / "KittiBox/training/image_2/000005.png"))
+    outputs = runtime.open(export_run(run, runtime.file_format, tmp_path))(np.float32([frame]))
+    found = stitch(detector.hypes, outputs["probabilities"], outputs["boxes"], detector.hypes["tau"])
+    expected = detector.detect(frame)
+    assert len(expected.boxes)
+    np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
+
+
+def test_the_script_exports_at_another_size_with_its_conventions(run, run_script, tmp_path):
+    model = tmp_path / "cars.pb"
+    result = run_script(
+        "KittiBox/export.py", "--logdir", run, "--format", "pb", "--out", model, "--size", 160, 96
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    description = json.loads((tmp_path / "cars.pb.json").read_text("utf-8"))
+    assert description["input"]["shape"] == [1, 96, 160, 3]
+    assert (description["classes"], description["cell_size"]) == (["background", "Car"], 32)
+    outputs = open_exported(model)(np.zeros((1, 96, 160, 3), np.float32))
+    assert {name: value.shape for name, value in outputs.items()} == {
+        "probabilities": (1, 3, 5, 2),
+        "boxes": (1, 3, 5, 4),
+    }
