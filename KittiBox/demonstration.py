@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from KittiBox.inputs.grid import encode
+from KittiBox.inputs.samples import resize_for_net
 from tensorvision.boxes import intersection
 from tensorvision.files import write_text
 from tensorvision.hypes import Hypes
@@ -47,6 +49,17 @@ def draw_data_set(folder: Path, train: int, val: int) -> None:
         lines.append(f"{image} {label}\n")
     write_text(folder / "train.txt", "".join(lines[:train]))
     write_text(folder / "val.txt", "".join(lines[train:]))
+
+
+def drawn_batch(hypes: Hypes) -> list[np.ndarray]:
+    """A batch of drawn scenes as the queue would give it: images, confidences, boxes and mask."""
+    scale = np.tile([hypes["image_width"] / WIDTH, hypes["image_height"] / HEIGHT], 2)
+    samples = []
+    for number in range(hypes["batch_size"]):
+        pixels, boxes = _scene(np.random.default_rng(number))
+        targets = encode(hypes, boxes * scale, np.ones(len(boxes)), np.zeros((0, 4)))
+        samples.append((resize_for_net(hypes, pixels), *targets))
+    return [np.array(part, np.float32) for part in zip(*samples, strict=True)]
 
 
 def _scene(generator: np.random.Generator) -> tuple[np.ndarray, list[list[int]]]:

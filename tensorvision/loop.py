@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import re
-import time
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,7 @@ class _Loop:
         return self._cache.next_batch(self._sess) if self._cache else {}
 
     def _update(self, step: int) -> tuple[float, float]:
-        started = time.perf_counter()
+        started = perf_counter()
         rate = self._modules["solver"].get_learning_rate(self._hypes, step)
         feed = {self._graph["learning_rate"]: rate} | self._random.feed(step) | self._next_batch()
         terms = {
@@ -136,7 +136,7 @@ class _Loop:
         if not math.isfinite(loss):
             raise _Diverged(", ".join(f"{name} = {value:g}" for name, value in values.items()))
         self.unsaved = step
-        self._reporter.count_step(time.perf_counter() - started)
+        self._reporter.count_step(perf_counter() - started)
         self.checkpoints.confirm()
         return float(loss), rate
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.abc
 import importlib.machinery
 import logging
+import re
 import sys
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -136,6 +139,20 @@ def check_hypes(hypes: Hypes, modules: Modules) -> None:
     """Check the frame's keys, and have the plug-ins check and complete theirs."""
     check_keys(hypes, FRAME_KEYS)
     call_hooks(modules, "check_hypes", hypes)
+
+
+@contextlib.contextmanager
+def missing_keys_named() -> Iterator[None]:
+    """Turn the KeyError of a plug-in that reads a key which the hypes lack into a message."""
+    try:
+        yield
+    except KeyError as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        if not re.search(rf"hypes(\[[^]]+\])*\[.{re.escape(str(error)[1:-1])}.\]", place.line or ""):
+            raise
+        raise UserError(
+            f"The hypes lack the key {error.args[0]}, which {place.filename}:{place.lineno} reads."
+        ) from error
 
 
 def load_plugins() -> None:

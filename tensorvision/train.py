@@ -112,7 +112,7 @@ def _begin(hypes: Hypes, modules: Modules) -> None:
 def _train(
     hypes: Hypes, modules: Modules, fill: Callable[[dict[str, Any], tf.Session], None] | None, start_step: int
 ) -> None:
-    with new_graph(), tf.Session(config=session_config()) as sess:
+    with plugins.missing_keys_named(), new_graph(), tf.Session(config=session_config()) as sess:
         tf.set_random_seed(seed_of(hypes))
         with tf.name_scope("Queues"):
             queue = modules["input"].create_queues(hypes, "train")

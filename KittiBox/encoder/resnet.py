@@ -16,7 +16,7 @@ from KittiBox.encoder.features import compute_type, feature_dict
 from KittiBox.settings import RESNET_KEYS
 from tensorvision.hypes import Hypes, check_keys
 from tensorvision.initial_values import initialize
-from tensorvision.tf1 import slim, tf
+from tensorvision.tf1 import tf
 
 BLOCKS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 WIDTHS = (64, 128, 256, 512)
@@ -73,12 +73,10 @@ class _Layers:
 
     def convolution(self, net: tf.Tensor, channels: int, side: int, stride: int = 1) -> tf.Tensor:
         """A convolution in ``dtype``, and its batch norm, whose statistics need float32."""
-        kernel = _variable(
-            "weights",
-            [side, side, net.shape[3], channels],
-            tf.truncated_normal_initializer(stddev=0.1),
-            regularizer=slim.l2_regularizer(WEIGHT_DECAY),
-        )
+        shape = [side, side, net.shape[3], channels]
+        kernel = _variable("weights", shape, tf.truncated_normal_initializer(stddev=0.1))
+        if not tf.get_variable_scope().reuse:
+            _add_weight_decay(kernel)
         kernel = tf.cast(tf.convert_to_tensor(kernel), self.dtype)
         net = tf.nn.conv2d(tf.cast(net, self.dtype), kernel, [1, stride, stride, 1], "SAME")
         return self._batch_norm(tf.cast(net, tf.float32), channels)
@@ -95,8 +93,8 @@ class _Layers:
 
     def _statistics(self, net: tf.Tensor, averages: tuple[Any, Any]) -> tuple[Any, Any]:
         if self.is_training is None:
-            return averages if self.use_averages else tf.nn.moments(net, [0, 1, 2])
-        moments = tf.nn.moments(net, [0, 1, 2])
+            return averages if self.use_averages else _moments(net)
+        moments = _moments(net)
         updates = [
             assign_moving_average(*pair, AVERAGE_DECAY) for pair in zip(averages, moments, strict=True)
         ]
@@ -107,9 +105,26 @@ class _Layers:
         return tf.cond(self.is_training, lambda: moments, lambda: averages)
 
 
-def _variable(name: str, shape: list[int], initializer: Any, **options: Any) -> tf.Variable:
+def _moments(net: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each channel's mean and variance, in two passes as recorded; ``tf.nn.moments`` now expands otherwise."""
+    axes = [0, 1, 2]
+    with tf.name_scope("moments"):
+        mean = tf.reduce_mean(net, axes, keepdims=True, name="mean")
+        squares = tf.squared_difference(net, tf.stop_gradient(mean))
+        variance = tf.reduce_mean(squares, axes, keepdims=True, name="variance")
+        return tf.squeeze(mean, axes), tf.squeeze(variance, axes)
+
+
+def _add_weight_decay(kernel: tf.Variable) -> None:
+    # Given to get_variable, a regulariser is now built three times over, under other names.
+    with tf.name_scope(f"{kernel.op.name}/Regularizer/l2_regularizer/") as scope:
+        decay = tf.multiply(tf.constant(WEIGHT_DECAY, name="scale"), tf.nn.l2_loss(kernel), name=scope)
+    tf.add_to_collection(tf.GraphKeys.REGULARIZATION_LOSSES, decay)
+
+
+def _variable(name: str, shape: list[int], initializer: Any, trainable: bool = True) -> tf.Variable:
     collections = [tf.GraphKeys.GLOBAL_VARIABLES, VARIABLES]
-    return tf.get_variable(name, shape, initializer=initializer, collections=collections, **options)
+    return tf.get_variable(name, shape, initializer=initializer, collections=collections, trainable=trainable)
 
 
 def _initialize(hypes: Hypes) -> None:

@@ -147,20 +147,22 @@ class FCN8VGG:
     ) -> tf.Tensor:
         kernel = tf.get_variable(name, shape, initializer=initializer)
         if not tf.get_variable_scope().reuse:
-            tf.add_to_collection(decay, tf.multiply(tf.nn.l2_loss(kernel), self.wd, name="weight_loss"))
+            norm = tf.nn.l2_loss(kernel)
+            with tf.name_scope("weight_loss") as scope:
+                tf.add_to_collection(decay, tf.multiply(norm, self.wd, name=scope))
         return self._use(kernel)
 
     def _use(self, variable: tf.Variable) -> tf.Tensor:
         if self._summarise:
             name = variable.op.name
             with tf.name_scope("summaries"):
-                mean = tf.reduce_mean(variable)
+                mean = tf.reduce_mean(variable, _all_axes(variable))
                 tf.summary.scalar(f"{name}/mean", mean)
                 with tf.name_scope("stddev"):
                     spread = tf.sqrt(tf.reduce_sum(tf.square(variable - mean)))
                 tf.summary.scalar(f"{name}/sttdev", spread)  # the original's spelling, and its sum
-                tf.summary.scalar(f"{name}/max", tf.reduce_max(variable))
-                tf.summary.scalar(f"{name}/min", tf.reduce_min(variable))
+                tf.summary.scalar(f"{name}/max", tf.reduce_max(variable, _all_axes(variable)))
+                tf.summary.scalar(f"{name}/min", tf.reduce_min(variable, _all_axes(variable)))
                 tf.summary.histogram(name, variable)
         return tf.cast(tf.convert_to_tensor(variable), self.dtype)
 
@@ -169,6 +171,11 @@ class FCN8VGG:
             tf.summary.histogram(f"{net.op.name}/activations", net)
             tf.summary.scalar(f"{net.op.name}/sparsity", tf.nn.zero_fraction(net))
         return net
+
+
+def _all_axes(variable: tf.Variable) -> tf.Tensor:
+    """What TensorFlow 1 built for a variable's reduction without axes."""
+    return tf.range(0, tf.rank(variable))
 
 
 def _print_shape(net: tf.Tensor, debug: bool) -> tf.Tensor:

@@ -1,0 +1,113 @@
+"""A KittiBox checkpoint beside the graph that the port builds from the same hypes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from KittiBox.demonstration import drawn_batch
+from tensorvision import core, plugins, runs
+from tensorvision.checkpoints import find_checkpoint, read_meta_graph, read_variables, variable_shapes
+from tensorvision.comparison import Report, Section, compare_summaries, compare_values, compare_variables
+from tensorvision.errors import UserError
+from tensorvision.files import PathLike
+from tensorvision.graph_exceptions import CAR_FIXES, CAR_FREE_ATTRIBUTES, EXPANDED_BY_TENSORFLOW
+from tensorvision.graph_structure import Node, describe_nodes, graph_differences, summary_tags
+from tensorvision.graph_walk import ancestors, variables_behind
+from tensorvision.hypes import Hypes
+from tensorvision.randomness import SeededRandomOps
+from tensorvision.tf1 import new_graph, session_config, tf
+
+
+def structural_differences(expected: Iterable[Node], graph_def: tf.GraphDef) -> list[str]:
+    """How ``graph_def`` differs from the original's nodes, beyond the listed exceptions."""
+    actual = describe_nodes(graph_def.node)
+    for node in actual:
+        node["attrs"] = {key: value for key, value in node["attrs"].items() if key not in CAR_FREE_ATTRIBUTES}
+    return graph_differences(expected, actual, (*EXPANDED_BY_TENSORFLOW, *CAR_FIXES))
+
+
+def compare_checkpoint(path: PathLike, hypes_file: PathLike | None = None) -> Report:
+    """Compare variables, summary tags, the graph up to the losses, and the losses' bits on a drawn batch.
+
+    The port's side is built from the run's hypes, or from ``hypes_file``, with the plug-ins that they name.
+    The run's own copies are not executed.
+    """
+    prefix = find_checkpoint(path)
+    hypes = _hypes_of(prefix, hypes_file)
+    modules = plugins.load_modules_from_hypes(hypes) if hypes_file else _modules_of(hypes)
+    stored = variable_shapes(prefix)
+    report = Report(str(prefix))
+    with new_graph() as graph:
+        with tf.name_scope("Queues"):
+            queue = modules["input"].create_queues(hypes, "train")
+        tv_graph = core.build_training_graph(hypes, queue, modules)
+        report.sections.append(
+            compare_variables(stored, {v.op.name: v.shape.as_list() for v in tf.global_variables()})
+        )
+        read = {variable.op.name for variable in variables_behind(tv_graph["losses"])}
+        values = read_variables(prefix, read.__contains__)
+        if not Path(f"{prefix}.meta").is_file():
+            report.sections.append(Section("Graph", 0, [], ["there is no .meta file to take the graph from"]))
+            return report
+        own = read_meta_graph(prefix).graph_def
+        report.sections.append(compare_summaries(summary_tags(own), summary_tags(graph.as_graph_def())))
+        losses = tv_graph["losses"]
+        ends = [tensor.op.name for tensor in losses.values()]
+        if missing := set(ends) - {node.name for node in own.node}:
+            report.sections.append(
+                Section("Graph", len(ends), [f"{name}: is not expected" for name in sorted(missing)])
+            )
+            return report
+        own, port = (tf.graph_util.extract_sub_graph(each, ends) for each in (own, graph.as_graph_def()))
+        comparable = report.agrees
+        report.sections.append(
+            Section("Graph", len(own.node), structural_differences(describe_nodes(own.node), port))
+        )
+        if comparable:
+            feed = {f"{name}/read:0": value for name, value in values.items()} | _drawn_feed(hypes, losses)
+            fetches = {name: tensor.name for name, tensor in losses.items()}
+            report.sections.append(
+                compare_values("Losses", *(_run(each, fetches, feed) for each in (own, port)))
+            )
+    return report
+
+
+def _hypes_of(prefix: Path, hypes_file: PathLike | None) -> Hypes:
+    if hypes_file is not None:
+        return runs.new_hypes(hypes_file)
+    try:
+        return runs.load_hypes_from_logdir(runs.find_run(prefix))
+    except UserError as error:
+        raise UserError(f"{error}; name the checkpoint's hypes with --hypes") from error
+
+
+def _modules_of(hypes: Hypes) -> plugins.Modules:
+    """Today's plug-ins for a run's hypes, not those of the checkout that trained it."""
+    bundled = {"base_path": str(plugins.BUNDLED / "hypes")}
+    try:
+        return plugins.load_modules_from_hypes(hypes | {"dirs": bundled})
+    except UserError as error:
+        raise UserError(
+            f"{error}; for a run with plug-ins of its own, give its hypes file with --hypes"
+        ) from error
+
+
+def _drawn_feed(hypes: Hypes, losses: dict[str, tf.Tensor]) -> dict[str, np.ndarray]:
+    """A batch, and the same colour and dropout draws for both graphs."""
+    dequeue = next(op for op in ancestors(losses) if op.type == "QueueDequeueManyV2")
+    feed = dict(zip(dequeue.outputs, drawn_batch(hypes), strict=True)) | SeededRandomOps(losses, 0).feed(0)
+    return {tensor.name: value for tensor, value in feed.items()}
+
+
+def _run(graph_def: tf.GraphDef, fetches: dict[str, str], feed: dict[str, np.ndarray]) -> dict[str, Any]:
+    names = {f"{node.name}:" for node in graph_def.node}
+    with new_graph(), tf.Session(config=session_config(threads=1)) as sess:
+        tf.import_graph_def(graph_def, name="")
+        try:
+            return sess.run(fetches, {k: v for k, v in feed.items() if k.rstrip("0123456789") in names})
+        except (ValueError, tf.errors.OpError):  # it does not take the batch; a NaN never agrees
+            return dict.fromkeys(fetches, np.nan)

@@ -1,0 +1,96 @@
+"""From KITTI's two archives to the data folder that the hypes expect."""
+
+from __future__ import annotations
+
+import shutil
+import zipfile
+import zlib
+from pathlib import Path, PureWindowsPath
+from urllib.parse import urlsplit
+
+from tensorvision.downloads import fetch
+from tensorvision.environment import folder_from
+from tensorvision.errors import UserError
+from tensorvision.files import PathLike, atomic_path, write_text
+from tensorvision.progress import progress, say
+from tensorvision.runs import default_folder
+
+IMAGES, LABELS = "data_object_image_2.zip", "data_object_label_2.zip"
+TRAIN_FRAMES, ALL_FRAMES = 7000, 7481
+
+
+def set_up_kitti(
+    data: PathLike | None = None, url: str | None = None, archives: PathLike | None = None
+) -> Path:
+    """Fetch the archives if there is a ``url``, unpack them, and write the lists. Gives ``<data>/KittiBox``."""
+    data = Path(data or folder_from("TV_DIR_DATA") or default_folder("DATA"))
+    paths = [Path(archives or data, name) for name in (LABELS, IMAGES)]
+    if url is not None and not urlsplit(url.strip()).path.endswith(f"/{IMAGES}"):
+        raise UserError(f"--kitti_url must be the link that ends in {IMAGES}")
+    for path in paths:
+        if url is not None and not path.exists():
+            fetch(url.strip().replace(IMAGES, path.name), path)
+            if not zipfile.is_zipfile(path):
+                path.unlink()
+                raise UserError(
+                    f"{path}: the host sent something else than an archive; the link may have expired"
+                )
+        if not path.is_file():
+            raise UserError(
+                f"{path}: is missing; name its folder with --archives, or your link with --kitti_url"
+            )
+    for path in paths:
+        unpack(path, data / "KittiBox")
+    write_lists(data / "KittiBox")
+    return data / "KittiBox"
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Extract the files that are not there yet. An archive with a path outside ``folder`` is refused whole."""
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            wanted = {}
+            for member in zipped.infolist():
+                name = PureWindowsPath(member.filename)  # which knows both separators, and drives
+                if name.anchor or ".." in name.parts or ":" in member.filename:
+                    raise UserError(f"{archive}: refused, as {member.filename!r} would land outside {folder}")
+                if not member.is_dir() and not folder.joinpath(*name.parts).exists():
+                    wanted[folder.joinpath(*name.parts)] = member
+            folder.mkdir(parents=True, exist_ok=True)
+            needed = sum(member.file_size for member in wanted.values())
+            if needed > shutil.disk_usage(folder).free:
+                raise UserError(
+                    f"{folder}: the disk has no room for the {needed / 1e9:.1f} GB in {archive.name}"
+                )
+            for target, member in progress(wanted.items(), archive.name, unit="file"):
+                with (
+                    atomic_path(target) as partial,
+                    zipped.open(member) as source,
+                    partial.open("wb") as sink,
+                ):
+                    shutil.copyfileobj(source, sink)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise UserError(
+            f"{archive}: is cut short or damaged ({error}); delete it and download it again"
+        ) from error
+
+
+def write_lists(folder: Path) -> None:
+    """Split the labelled frames as the original does, 7000 to 481. Lists that exist are kept."""
+    stems = sorted(image.stem for image in (folder / "training" / "image_2").glob("[!.]*.png"))
+    stems = [stem for stem in stems if (folder / "training" / "label_2" / f"{stem}.txt").is_file()]
+    if len(stems) < 2:
+        raise UserError(
+            f"{folder}: the archives gave no labelled frames in training/image_2 and training/label_2"
+        )
+    cut = len(stems) * TRAIN_FRAMES // ALL_FRAMES
+    lists = {
+        "train.txt": [f"training/image_2/{stem}.png training/label_2/{stem}.txt\n" for stem in stems[:cut]],
+        "val.txt": [f"training/image_2/{stem}.png\n" for stem in stems[cut:]],
+    }
+    for name, lines in lists.items():
+        if (folder / name).exists():
+            say(f"{folder / name} exists, and is kept.")
+        else:
+            write_text(folder / name, "".join(lines))
+            say(f"{folder / name} lists {len(lines)} frames.")

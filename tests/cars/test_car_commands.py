@@ -1,0 +1,259 @@
+"""demo.py, evaluate.py and compare_checkpoint.py, on a run that has been moved."""
+
+import json
+import logging
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from car_helpers import ROOT, call_main, console_script, stock_hypes, summary_values
+from PIL import Image
+from recorded_graphs import read_recording
+
+from KittiBox import compare_checkpoint, demo, evaluate
+from KittiBox.comparison import compare_checkpoint as compare
+from KittiBox.detector import CarDetector
+from KittiBox.evals.results import read_result
+from tensorvision import runs
+from tensorvision.errors import UserError
+from tensorvision.files import read_versioned_json
+from tensorvision.images import read_rgb
+from tensorvision.media import read_video, video_writer
+from tensorvision.plugins import ROLES
+from tensorvision.run_checkpoints import BEST_FORMAT_VERSION
+from tensorvision.tf1 import new_graph, tf
+from tensorvision.train import continue_training
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+@pytest.fixture(scope="module")
+def detector(trained):
+    return CarDetector.load(trained)
+
+
+@pytest.fixture
+def frame(drawn):
+    return drawn / "KittiBox/training/image_2/000007.png"
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def result_texts(folder):
+    return {file.name: file.read_text() for file in folder.glob("0*.txt")}
+
+
+@pytest.mark.parametrize(
+    "script", ["train", "demo", "evaluate", "download_data", "compare_checkpoint", "resume"]
+)
+def test_help_needs_no_tensorflow(script):
+    command = (
+        console_script(script) if script == "resume" else [sys.executable, ROOT / f"KittiBox/{script}.py"]
+    )
+    done = subprocess.run(
+        [command[0], "-X", "importtime", *command[1:], "--help"], capture_output=True, text=True
+    )
+    assert done.stdout.startswith("usage:")
+    assert "numpy" not in done.stderr
+    assert ("executes the Python files" in " ".join(done.stdout.split())) == (
+        script in ("demo", "evaluate", "resume")
+    )
+
+
+def test_boxes_are_in_the_source_images_pixels(detector):
+    small, large = (detector.detect(np.full((*size, 3), 200, np.uint8)) for size in ((64, 192), (128, 576)))
+    assert len(small.boxes)
+    np.testing.assert_allclose(large.boxes, small.boxes * [3, 2, 3, 2])
+
+
+@pytest.mark.parametrize("size", [(1, 1), (11, 11), (10, 800)])
+def test_a_tiny_image_gives_a_result_of_the_usual_shape(detector, size):
+    assert detector.detect(np.zeros((*size, 3), np.uint8), min_score=2).boxes.shape == (0, 4)
+
+
+@pytest.mark.parametrize(
+    "image", [None, np.zeros((9, 9, 3)), np.zeros((0, 9, 3), np.uint8), np.zeros((1, 9, 9, 3), np.uint8)]
+)
+def test_a_wrong_array_is_told_what_is_expected(detector, image):
+    with pytest.raises(UserError, match="Expected a uint8 RGB array"):
+        detector.detect(image)
+
+
+@pytest.mark.parametrize(
+    "name", ["model.ckpt-3", "model.ckpt-3.meta", "model.ckpt-3.data-00000-of-00001", "best"]
+)
+def test_a_checkpoint_is_found_by_any_of_its_names(run, frame, detector, name):
+    earlier = CarDetector.load(run / name).detect(read_rgb(frame))
+    assert earlier.scores.tolist() != detector.detect(read_rgb(frame)).scores.tolist()
+
+
+def test_demo_on_one_image(run, frame, detector, tmp_path, monkeypatch, caplog):
+    (tmp_path / "v1.0").mkdir()
+    Image.open(frame).convert("RGBA").save(source := tmp_path / "v1.0" / "my.car.PNG")
+    with caplog.at_level(logging.INFO):
+        assert (
+            call_main(demo, monkeypatch, "--input_image", source, "--logdir", run, "--min_score", 0.01) == 0
+        )
+    count = len(detector.detect(read_rgb(frame), 0.01).boxes)
+    assert count
+    assert f"{count} Cars detected" in caplog.text
+    drawn, original = read_rgb(tmp_path / "v1.0" / "my.car_rects.png"), read_rgb(frame)
+    assert np.unique(drawn[(drawn != original).any(axis=2)], axis=0).tolist() == [[0, 255, 0]]
+
+
+def test_demo_on_a_folder_and_a_video_overwrites_nothing_and_survives_a_bad_file(
+    run, frame, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "in").mkdir()
+    Image.open(frame).convert("L").save(folder / "a.jpg")
+    shutil.copy(frame, folder / "a.png")
+    shutil.copy(frame, folder / "a_rects.png")
+    (folder / "bad.png").write_bytes(frame.read_bytes()[:300])
+    with video_writer(folder / "clip.mp4", 10) as append:
+        for _ in range(3):
+            append(read_rgb(frame))
+    arguments = [
+        "--input_image",
+        folder,
+        "--output_image",
+        folder,
+        "--json",
+        tmp_path / "out.json",
+        "--logdir",
+        run,
+    ]
+    assert call_main(demo, monkeypatch, *arguments) == 1
+    assert (folder / "a_rects.png").read_bytes() == frame.read_bytes()
+    assert {file.name for file in folder.glob("a_*")} == {
+        "a_rects.png",
+        "a_rects-2.png",
+        "a_rects-3.png",
+        "a_rects_rects.png",
+    }
+    assert len(list(read_video(folder / "clip_rects.mp4"))) == 3
+    lines = json_lines(tmp_path / "out.json")
+    assert [("error" in line, line.get("frame")) for line in lines[3:]] == [
+        (True, None),
+        (False, 0),
+        (False, 1),
+        (False, 2),
+    ]
+
+
+def test_evaluating_a_run_by_name_writes_its_analysis_and_only_fresh_results(
+    run, trained, tmp_path, monkeypatch
+):
+    (tmp_path / "KittiBox").mkdir()
+    run = run.rename(tmp_path / "KittiBox" / "mine")
+    monkeypatch.setenv("TV_DIR_RUNS", str(tmp_path))
+    (run / "train_out" / "099999.txt").touch()
+    call_main(evaluate, monkeypatch, "--RUN", "mine", "--json", tmp_path / "ap.json")
+    assert result_texts(run / "train_out") == result_texts(trained / "train_out")
+    assert "val   medium" in (run / "analyse/output.log").read_text()
+    assert len(list((run / "analyse/images").iterdir())) == 3
+    assert (
+        json.loads((tmp_path / "ap.json").read_text())["car"].keys()
+        == json.loads((FIXTURES / "scores-v1.json").read_text())["car"].keys()
+    )
+
+
+def test_merged_shards_equal_the_unsplit_evaluation(run, tmp_path, monkeypatch):
+    def call(*arguments):
+        call_main(evaluate, monkeypatch, "--logdir", run, "--split", "train", *arguments)
+
+    call("--results", tmp_path / "whole", "--json", tmp_path / "whole.json")
+    call("--shard", "0/2")
+    with pytest.raises(UserError, match="3 of 7 frames"):
+        call("--merge")
+    call("--shard", "1/2")
+    call("--merge", "--json", tmp_path / "merged.json")
+    assert result_texts(run / "analyse/train_out-model.ckpt-7") == result_texts(tmp_path / "whole")
+    assert (tmp_path / "merged.json").read_text() == (tmp_path / "whole.json").read_text()
+
+
+def test_a_submission_has_a_file_for_each_image_and_never_replaces_labels(run, data, tmp_path, monkeypatch):
+    arguments = ["--logdir", run, "--images", data / "KittiBox/training/image_2", "--results"]
+    call_main(evaluate, monkeypatch, *arguments, tmp_path / "out")
+    assert len(list((tmp_path / "out").iterdir())) == 10
+    assert set(read_result(tmp_path / "out/000003.txt").types) == {"car"}
+    with pytest.raises(UserError, match="would be overwritten"):
+        call_main(evaluate, monkeypatch, *arguments, data / "KittiBox/training/label_2")
+
+
+def test_compare_checkpoint_agrees_with_its_own_run_and_names_differences(run, monkeypatch, capsys):
+    assert call_main(compare_checkpoint, monkeypatch, run) == 0
+    assert "Losses: same (7 compared)" in capsys.readouterr().out
+    hypes = json.loads((run / "model_files/hypes.json").read_text())
+    (run / "other.json").write_text(json.dumps(hypes | {"rezoom_w_coords": [-0.3, 0.25]}))
+    report = str(compare(run, run / "other.json"))
+    assert "rezoom/mul/x: value is -0.3" in report
+    assert "delta_confs_loss: " in report
+    (run / "other.json").write_text(json.dumps(hypes | {"num_inner_channel": 8}))
+    assert "decoder/box_out: shape (16, 4) in the checkpoint, (8, 4) in the port" in str(
+        compare(run, run / "other.json")
+    )
+    data = run / "model.ckpt-7.data-00000-of-00001"
+    data.write_bytes(data.read_bytes()[:1000])
+    for load in (compare, CarDetector.load):
+        with pytest.raises(UserError, match="cut short"):
+            load(run)
+
+
+def test_version_1_of_the_formats_is_read_and_a_later_one_refused(run):
+    assert (
+        read_versioned_json(FIXTURES / "best-v1.json", BEST_FORMAT_VERSION).keys()
+        == json.loads((run / "best/best.json").read_text()).keys()
+    )
+    stored = shutil.copy(FIXTURES / "hypes-v1.json", run / "model_files/hypes.json")
+    assert CarDetector.load(run).hypes["grid_width"] == 6
+    stored.write_text(stored.read_text().replace('"format_version": 1', '"format_version": 2'))
+    with pytest.raises(UserError, match="format version 2"):
+        runs.load_hypes_from_logdir(run)
+
+
+@pytest.fixture
+def original_run(recordings, tmp_path):
+    """A run as the original leaves it: the recorded variables, Python 2 copies, and another machine's paths."""
+    run = tmp_path / "KittiBox_pretrained"
+    (run / "model_files").mkdir(parents=True)
+    for role in ROLES.values():
+        (run / "model_files" / role.copy).write_text("import tensorflow as tf\nprint 'Python 2'\n")
+    hypes = stock_hypes(image_height=32, image_width=64, batch_size=1)
+    hypes["dirs"] = dict.fromkeys(("base_path", "data_dir", "output_dir", "image_dir"), "/elsewhere/KittiBox")
+    hypes["data"]["eval_cmd"] = "../submodules/KittiObjective2/./evaluate_object2"
+    hypes["solver"] |= {"hungarian_iou": 0.35, "weights": ""}
+    (run / "model_files/hypes.json").write_text(json.dumps(hypes))
+    with new_graph(), tf.Session() as sess:
+        for entry in read_recording(recordings / "graph.json.gz")["variables"]:
+            value = tf.fill(entry["shape"], 800 if entry["dtype"] == "int32" else 1e-3)
+            tf.Variable(value, name=entry["name"])
+        sess.run(tf.global_variables_initializer())
+        tf.train.Saver().save(sess, str(run / "model.ckpt"), 799, write_meta_graph=False)
+    (run / "checkpoint").write_text('model_checkpoint_path: "/elsewhere/RUNS/x/model.ckpt-799"\n')
+    yield run
+    shutil.rmtree(run)  # over a gigabyte
+
+
+def test_a_run_of_the_original_needs_no_vgg16_npy_and_goes_on(original_run, drawn, frame, monkeypatch):
+    monkeypatch.setenv("TV_DIR_DATA", str(drawn))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
+    assert len(CarDetector.load(original_run).detect(read_rgb(frame)).boxes)
+    call_main(evaluate, monkeypatch, "--logdir", original_run)
+    assert (original_run / "val_out/stats_car_detection.txt").is_file()
+    report = compare(original_run)
+    assert (report.agrees, report.sections[0].compared) == (True, 118)
+    continue_training(original_run, {"solver": {"max_steps": 801}, "logging": {"keep_best": ""}})
+    assert tf.train.load_variable(str(original_run), "Optimizer/Variable") == 801
+    assert sum(tag.endswith("/sparsity") for tag, _, _ in summary_values(original_run)) == 21
+    assert (
+        max(file.stat().st_size for kind in ("events.*", "*.meta") for file in original_run.glob(kind))
+        < 10**7
+    )
+    assert runs.load_modules_from_logdir(original_run)["arch"].__file__ == str(
+        ROOT / "KittiBox/encoder/vgg.py"
+    )
