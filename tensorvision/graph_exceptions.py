@@ -22,6 +22,10 @@ EXPANDED_BY_TENSORFLOW = (
     GraphException("Gradients", r"(.*/)?gradients(_\d+)?/.*", opaque=True),
     GraphException("ones_like is a constant now", r"(.*/)?ones_like(_\d+)?(/.*)?"),
     GraphException("flatten names its shape differently", r"Flatten/.*"),
+    GraphException(
+        "softmax no longer flattens its input, as it does in the published checkpoints",
+        r"conv4_1/(Shape|Rank|Sub|Slice|concat|Reshape)(_1)?(/.*)?",
+    ),
     GraphException("Convolutions no longer leave an unused constant", r".*/dilation_rate"),
     GraphException("Dropout selects instead of multiplying", r"(.*/)?dropout(_\d+)?/.*"),
     GraphException(
@@ -51,4 +55,11 @@ FACE_FIXES = (
     ),
     GraphException("A kind of sample that a batch lacks adds 0, not NaN", r"or_zero(_\d)?(/.*)?"),
     GraphException("Scalars are merged apart from histograms, which are written less often", r"scalars/.*"),
+)
+
+# For `train_models/compare_checkpoint.py` alone. The originals' versions number their loss nodes differently, so
+# it holds the layers to their structure, and all else to its values.
+OUTSIDE_FACE_LAYERS = GraphException(
+    "Not what a layer computes",
+    r"(?!(conv\d(_\d)?|pool\d|fc1|(cls|bbox|landmark)_fc)/).*|.*/(Initializer|activations|Momentum)(/.*)?",
 )

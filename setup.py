@@ -1,0 +1,52 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+PACKAGES = ("Detection", "KittiBox", "prepare_data", "tensorvision", "train_models")
+
+EXPORT = ["ai-edge-litert>=2.4", "onnx>=1.24", "onnxruntime>=1.32", "tf2onnx>=1.17"]
+TEST = ["hypothesis>=6.150", "pytest>=9.0", "pytest-timeout>=2.4", "pytest-xdist>=3.8"]
+
+setup(
+    name="mtcnn-kittibox",
+    version="0.1.0",
+    description="MTCNN-Tensorflow and KittiBox with TensorVision, ported to current TensorFlow",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    packages=find_packages(include=[pattern for name in PACKAGES for pattern in (name, f"{name}.*")]),
+    package_data={"KittiBox": ["hypes/*.json"]},
+    install_requires=[
+        "easydict>=1.13",
+        "filelock>=3.16",
+        "huggingface_hub>=1.0",
+        "loky>=3.5",
+        "matplotlib>=3.10",
+        "numpy>=2.1",
+        "opencv-python>=4.12.0.88",
+        "pillow>=12.0",
+        "platformdirs>=4.3",
+        "pooch>=1.8.2",
+        "requests>=2.32",
+        "safetensors>=0.5",
+        "scipy>=1.15",
+        "tensorboard>=2.22",
+        "tensorflow>=2.22",
+        "tf-slim>=1.1.0",
+        "tqdm>=4.67",
+    ],
+    extras_require={
+        "export": EXPORT,
+        "test": TEST,
+        "dev": [*EXPORT, *TEST, "mypy", "ruff", "types-requests"],
+    },
+    entry_points={
+        "console_scripts": [
+            "tv-train = tensorvision.commands:train",
+            "tv-continue = tensorvision.commands:resume",
+            "tv-analyze = tensorvision.commands:analyze",
+            "tv-check-data = tensorvision.check_data:command",
+        ]
+    },
+)

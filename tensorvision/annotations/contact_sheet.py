@@ -1,0 +1,72 @@
+"""Pictures of labels as a net will get them, side by side. Green is an example, grey is ignored."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from tensorvision.annotations.labels import AnnotatedImage, Label
+from tensorvision.images import read_rgb
+
+Item = TypeVar("Item")
+
+_SHEET_WIDTH = 1280
+_CROP_SIDE, _CROP_ZOOM = 48, 2
+_GREEN, _GREY = (0, 255, 0), (160, 160, 160)
+# Left points are red and right ones blue, so that a list with the sides swapped shows.
+_POINT_COLOURS = ((255, 0, 0), (0, 120, 255), (255, 255, 0), (255, 0, 0), (0, 120, 255))
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """At most `count` items, from all over the sequence."""
+    return [
+        items[index]
+        for index in np.unique(np.linspace(0, len(items) - 1, min(count, len(items))).astype(int))
+    ]
+
+
+def _draw(tile: np.ndarray, label: Label, origin: np.ndarray, scale: np.ndarray) -> None:
+    def placed(coordinates: Sequence[float]) -> list[list[int]]:
+        return list(
+            ((np.reshape(coordinates, (-1, 2)) - origin) * scale).clip(-1e4, 1e4).round().astype(int).tolist()
+        )
+
+    first, last = placed(label.box)
+    cv2.rectangle(tile, first, last, _GREY if label.ignored else _GREEN)
+    for point, colour in zip(placed(label.landmarks or ()), _POINT_COLOURS, strict=False):
+        cv2.circle(tile, point, 2, colour, -1)
+
+
+def crop_tile(image: AnnotatedImage, label: Label) -> np.ndarray:
+    """The square about one box, at the resolution of the largest face net."""
+    box = np.array(label.box)
+    side = (box[2:] - box[:2]).max() + 1
+    origin = (box[:2] + box[2:] + 1 - side) / 2
+    square = (*origin.tolist(), *(origin + side).tolist())
+    crop = Image.fromarray(read_rgb(image.path)).transform(
+        (_CROP_SIDE, _CROP_SIDE), Image.Transform.EXTENT, square, Image.Resampling.BILINEAR
+    )
+    tile = np.asarray(crop).repeat(_CROP_ZOOM, 0).repeat(_CROP_ZOOM, 1)
+    _draw(tile, label, origin, len(tile) / side)
+    return tile
+
+
+def frame_tile(image: AnnotatedImage, net_size: tuple[int, int]) -> np.ndarray:
+    """The whole image with its boxes, stretched to the shape of a net's input."""
+    width = min(net_size[0], _SHEET_WIDTH // 2 - 2)
+    size = width, max(round(width * net_size[1] / net_size[0]), 1)
+    pixels = read_rgb(image.path)
+    tile = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    for label in image.labels:
+        _draw(tile, label, np.zeros(2), np.divide(size, pixels.shape[1::-1]))
+    return tile
+
+
+def sheet_of(tiles: Sequence[np.ndarray]) -> np.ndarray:
+    """Tiles of one size in rows, as RGB."""
+    framed = [np.pad(tile, ((1, 1), (1, 1), (0, 0))) for tile in tiles]
+    columns = min(_SHEET_WIDTH // framed[0].shape[1], len(framed))
+    framed += [np.zeros_like(framed[0])] * (-len(framed) % columns)
+    return np.vstack([np.hstack(framed[start : start + columns]) for start in range(0, len(framed), columns)])

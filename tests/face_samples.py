@@ -1,0 +1,31 @@
+"""Small sets of samples and pictures for the tests of face preparation and training."""
+
+import numpy as np
+
+from prepare_data import layout
+from prepare_data.records import write_records
+from prepare_data.samples import sample_dtype
+from train_models.architectures import ARCHITECTURES
+
+
+def random_samples(side, labels, seed=0):
+    """Faces are brighter than the rest, so that there is something to learn."""
+    rng = np.random.default_rng(seed)
+    samples = np.zeros(len(labels), sample_dtype(side))
+    samples["label"] = labels
+    samples["pixels"] = (
+        rng.integers(0, 128, samples["pixels"].shape) + 127 * (samples["label"] == 1)[:, None, None, None]
+    )
+    samples["roi"] = rng.uniform(-0.3, 0.3, (len(labels), 4)) * (np.abs(samples["label"]) == 1)[:, None]
+    samples["landmark"] = rng.uniform(0, 1, (len(labels), 10)) * (samples["label"] == -2)[:, None]
+    return samples
+
+
+def write_random_records(folder, net, count=60, labels=(1, -1, 0, 0, 0, -2)):
+    samples = random_samples(ARCHITECTURES[net].side, np.resize(labels, count))
+    for name, held in layout.record_names(net).items():
+        if (chosen := np.isin(samples["label"], held)).any():
+            write_records(folder / name, [samples[chosen]])
+    lines = (f"{row}.jpg {label}\n" for row, label in enumerate(samples["label"]))
+    (folder / layout.list_name(net)).write_text("".join(lines))
+    return folder

@@ -1,0 +1,59 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from tensorvision import checkpoints
+from tensorvision.errors import UserError
+from tensorvision.tf1 import new_graph, tf
+from train_models.comparison import compare_checkpoint
+
+
+@pytest.fixture
+def copied(shared, tmp_path):
+    for file in (shared / "checkpoints/2018/PNet_landmark").iterdir():
+        shutil.copyfile(file, tmp_path / file.name)
+    return tmp_path / "PNet-18"
+
+
+def differences(report):
+    return {section.title: section.differences for section in report.sections if section.differences}
+
+
+@pytest.mark.parametrize(("net", "pools"), [("PNet", [1]), ("RNet", [1]), ("ONet", [1, 2, 3])])
+def test_the_2017_pooling_is_named(shared, net, pools):
+    found = differences(compare_checkpoint(shared / f"checkpoints/2017/{net}_landmark"))
+    assert [line.split(": 2x2 VALID in the checkpoint")[0] for line in found["Layers"]] == [
+        f"pool{number}: other pooling" for number in pools
+    ]
+
+
+def test_a_missing_and_a_misshapen_variable_are_named(copied):
+    values = checkpoints.read_variables(copied)
+    del values["conv2/alphas"]
+    values["conv3/biases"] = np.zeros(7, np.float32)
+    with new_graph(), tf.Session() as sess:
+        saver = tf.train.Saver({name: tf.Variable(value) for name, value in values.items()})
+        sess.run(tf.global_variables_initializer())
+        saver.save(sess, str(copied), write_meta_graph=False)
+    assert differences(compare_checkpoint(copied))["Variables"] == [
+        "conv2/alphas: missing from the checkpoint",
+        "conv3/biases: shape (7,) in the checkpoint, (32,) in the port",
+    ]
+
+
+@pytest.mark.parametrize("suffix", [".index", ".meta", ".data-00000-of-00001"])
+def test_a_truncated_file_is_rejected(copied, suffix):
+    os.truncate(f"{copied}{suffix}", os.path.getsize(f"{copied}{suffix}") // 2)
+    with pytest.raises(UserError, match=f"PNet-18{suffix}: is cut short"):
+        compare_checkpoint(copied)
+
+
+def test_the_command_reports_and_exits_by_the_verdict(shared, run_script, tmp_path):
+    checkpoint = shared / "checkpoints/2017/PNet_landmark/PNet-18.meta"
+    result = run_script("train_models/compare_checkpoint.py", checkpoint, "--json", tmp_path / "report.json")
+    assert (result.returncode, result.stderr) == (1, "")
+    assert "pool1: other pooling: 2x2 VALID in the checkpoint, 2x2 SAME in the port" in result.stdout
+    assert json.loads((tmp_path / "report.json").read_text())["agrees"] is False

@@ -1,0 +1,26 @@
+"""Compare a face checkpoint's variables, graph, losses and summaries with the port's. Exits with 0 if they agree."""
+
+import sys
+from pathlib import Path
+
+if not __package__:
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from tensorvision import cli
+
+
+def main() -> int:
+    parser = cli.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "checkpoint", metavar="PREFIX", help="a checkpoint's prefix, its folder, or any of its files"
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
+    arguments = parser.parse_args()
+
+    from train_models.comparison import compare_checkpoint
+
+    return compare_checkpoint(arguments.checkpoint).publish(arguments.json)
+
+
+if __name__ == "__main__":
+    cli.run(main)
