@@ -10,15 +10,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tensorvision import frozen
-from tensorvision.checkpoints import find_checkpoint
+from tensorvision.checkpoints import assign_variables, find_checkpoint
+from tensorvision.distributed import current_cluster
 from tensorvision.environment import cfg
 from tensorvision.errors import UserError
 from tensorvision.files import PathLike
 from tensorvision.hypes import Hypes, lookup
 from tensorvision.initial_values import initialize
 from tensorvision.plugins import Modules, call_hooks
-from tensorvision.tf1 import tf
+from tensorvision.tf1 import tf, writing
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +87,8 @@ def build_single_image_graph(hypes: Hypes, modules: Modules) -> tuple[tf.Tensor,
 def start_tv_session(hypes: Hypes, fill: Callable[[tf.Session], None] | None = None) -> dict[str, Any]:
     """Initialise the variables in the default session, start its queue runners, and write the graph.
 
-    ``fill`` gives the variables their values instead, such as from a checkpoint.
+    ``fill`` gives the variables their values instead, such as from a checkpoint. In a cluster, the other
+    workers get the chief's values, and no writer.
     Returns ``sess``, ``saver``, ``summary_op``, ``writer``, ``coord`` and ``threads``.
     """
     sess = tf.get_default_session()
@@ -93,16 +97,22 @@ def start_tv_session(hypes: Hypes, fill: Callable[[tf.Session], None] | None = N
     summary_op = tf.summary.merge_all() if cfg.summary else None
     hours = lookup(hypes, "solver.keep_checkpoint_every_n_hours", 10000.0)
     saver = tf.train.Saver(max_to_keep=cfg.max_to_keep, keep_checkpoint_every_n_hours=hours)
-    if fill is not None:
+    if not current_cluster().is_chief:
+        assign_variables(
+            sess, {v.op.name: np.zeros(v.shape, v.dtype.as_numpy_dtype) for v in tf.global_variables()}
+        )
+    elif fill is not None:
         fill(sess)
     elif "init_function" in hypes:
         hypes["init_function"](hypes)
     else:
         initialize(sess)
+    current_cluster().share_variables(sess)
     coord = tf.train.Coordinator()
     runners = tf.get_collection(tf.GraphKeys.QUEUE_RUNNERS)
     threads = tf.train.start_queue_runners(sess, coord) if runners else []
-    writer = tf.summary.FileWriter(hypes["dirs"]["output_dir"], sess.graph)
+    with writing(folder := hypes["dirs"]["output_dir"]):
+        writer = tf.summary.FileWriter(folder, sess.graph) if current_cluster().is_chief else None
     return {
         "sess": sess,
         "saver": saver,

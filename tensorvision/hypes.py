@@ -54,6 +54,11 @@ def lookup(hypes: Hypes, name: str, default: Any = None) -> Any:
     return default if value is _ABSENT or value is None else value
 
 
+def seed_of(hypes: Hypes) -> int:
+    """``solver.rnd_seed``, or 0."""
+    return lookup(hypes, "solver.rnd_seed", 0)
+
+
 def as_path(text: PathLike) -> Path:
     """A path from the hypes or a list, which may have been written on Windows."""
     return Path(str(text).replace("\\", "/")).expanduser()

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.frozen import FeatureCache
-from tensorvision.hypes import Hypes, lookup
+from tensorvision.hypes import Hypes, lookup, seed_of
 from tensorvision.interrupt import deferred_interrupt, termination_as_interrupt
 from tensorvision.plugins import Modules
 from tensorvision.progress import progress
 from tensorvision.randomness import SeededRandomOps
 from tensorvision.reporting import Figures, Reporter
 from tensorvision.run_checkpoints import RunCheckpoints
-from tensorvision.schedule import DISPLAY, WRITE, Schedule, seed_of
+from tensorvision.schedule import DISPLAY, WRITE, Schedule
 from tensorvision.tf1 import tf
 
 # How ops complain of a NaN before it has reached the loss: as an index, or in a histogram.
@@ -40,15 +41,15 @@ def run_training(
     ``tv_graph`` is ``build_training_graph``'s dict, with ``image_pl`` and ``inf_out`` added, and ``tv_sess`` is
     ``start_tv_session``'s. Whatever stops the run, its progress is saved, unless it has diverged.
     """
-    loop = _Loop(hypes, modules, tv_graph, tv_sess, start_step)
+    loop = _Loop(hypes, modules, tv_graph, tv_sess)
     try:
-        with termination_as_interrupt():
+        with termination_as_interrupt(), current_cluster().peer_failures():
             loop.run(start_step)
     except (_Diverged, tf.errors.InvalidArgumentError) as error:
         if not isinstance(error, _Diverged) and not _NOT_FINITE.search(error.message):
             raise
         cause = str(error) if isinstance(error, _Diverged) else "the net's outputs are not finite"
-        good = loop.checkpoints.reject()
+        good = loop.checkpoints.reject() if current_cluster().is_chief else "with the chief"
         raise UserError(
             f"Training diverged at step {loop.step}: {cause}. Lower the learning rate. "
             + (f"The last good checkpoint is {good}." if good else "There is no good checkpoint yet.")
@@ -62,23 +63,17 @@ def run_training(
                 hypes["dirs"]["output_dir"],
             )
         raise
-    finally:
-        tv_sess["writer"].flush()
 
 
 class _Loop:
     def __init__(
-        self,
-        hypes: Hypes,
-        modules: Modules,
-        tv_graph: dict[str, Any],
-        tv_sess: dict[str, Any],
-        start_step: int,
+        self, hypes: Hypes, modules: Modules, tv_graph: dict[str, Any], tv_sess: dict[str, Any]
     ) -> None:
         self._hypes, self._modules, self._graph = hypes, modules, tv_graph
         self._sess, self._summary_op = tv_sess["sess"], tv_sess["summary_op"]
         self._schedule = Schedule.of(hypes)
-        self._reporter = Reporter(hypes, tv_sess["writer"], start_step)
+        self._cluster = current_cluster()
+        self._reporter = Reporter(hypes, tv_sess["writer"])
         self._random = SeededRandomOps(tv_graph["train_op"], seed_of(hypes))
         self._cache = (
             FeatureCache(hypes, modules, tv_graph) if lookup(hypes, "solver.freeze_encoder") else None
@@ -88,12 +83,14 @@ class _Loop:
                 [tf.reduce_all(tf.is_finite(v)) for v in tf.trainable_variables()]
             )
         self.checkpoints = RunCheckpoints(hypes, self._sess, tv_sess["saver"])
-        self.step = start_step
+        self.step = 0
         self.unsaved: int | None = None  # the last step done, if no checkpoint holds it
 
     def run(self, start_step: int) -> None:
         schedule = self._schedule
         logger.info("Training from step %d of %d.", start_step, schedule.max_steps)
+        if self._cluster.is_chief:
+            self._reporter.start(start_step)
         steps = range(start_step, schedule.max_steps)
         for step in progress(
             steps, "Training", schedule.max_steps, initial=start_step, unit="step", disable=None
@@ -101,6 +98,12 @@ class _Loop:
             with deferred_interrupt() as stop:
                 self.step = step
                 loss, rate = self._update(step)
+                if self._cluster.any(stop.is_set()):
+                    stop.set()
+                if not self._cluster.is_chief:
+                    continue
+                self.unsaved = step
+                self.checkpoints.confirm()
                 if not stop.is_set():
                     self._report(step, loss, rate)
                 if schedule.is_due(step, schedule.save_iter):
@@ -110,6 +113,7 @@ class _Loop:
             if schedule.is_due(step, schedule.image_iter):
                 self._reporter.save_latest_pictures(step)
         self.checkpoints.confirm()
+        self._cluster.barrier()
 
     def save(self, step: int) -> None:
         if not self._sess.run(self._weights_are_finite):
@@ -124,7 +128,11 @@ class _Loop:
     def _update(self, step: int) -> tuple[float, float]:
         started = perf_counter()
         rate = self._modules["solver"].get_learning_rate(self._hypes, step)
-        feed = {self._graph["learning_rate"]: rate} | self._random.feed(step) | self._next_batch()
+        feed = (
+            {self._graph["learning_rate"]: rate}
+            | self._random.feed(step, self._cluster.index)
+            | self._next_batch()
+        )
         terms = {
             name: term
             for name, term in self._graph["losses"].items()
@@ -135,9 +143,7 @@ class _Loop:
         )
         if not math.isfinite(loss):
             raise _Diverged(", ".join(f"{name} = {value:g}" for name, value in values.items()))
-        self.unsaved = step
         self._reporter.count_step(perf_counter() - started)
-        self.checkpoints.confirm()
         return float(loss), rate
 
     def _report(self, step: int, loss: float, rate: float) -> None:

@@ -16,7 +16,7 @@ from tensorvision.images import IMAGE_SUFFIXES, write_rgb
 from tensorvision.logs import print_eval_dict
 from tensorvision.schedule import Schedule
 from tensorvision.smoothing import ExpoSmoother, MedianSmoother
-from tensorvision.tf1 import tf
+from tensorvision.tf1 import tf, writing
 
 Figures = Sequence[tuple[str, float]]
 Pictures = Sequence[tuple[str, np.ndarray]]
@@ -38,14 +38,12 @@ def save_pictures(folder: Path, pictures: Iterable[tuple[str, np.ndarray]], pref
 class Reporter:
     """Keeps the smoothed figures, and writes each value once for its tag and step."""
 
-    def __init__(self, hypes: Hypes, writer: tf.summary.FileWriter, start_step: int) -> None:
+    def __init__(self, hypes: Hypes, writer: tf.summary.FileWriter) -> None:
         self._hypes, self._writer, self._schedule = hypes, writer, Schedule.of(hypes)
         self._image_dir = Path(lookup(hypes, "dirs.image_dir") or Path(hypes["dirs"]["output_dir"], "images"))
         self._batch_smoother, self._evaluation_smoother = ExpoSmoother(0.95), MedianSmoother(20)
         self._pictures: Pictures = []
         self._seconds, self._steps = 0.0, 0
-        # Has TensorBoard drop what a killed run wrote after its last checkpoint.
-        writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), start_step)
 
     def count_step(self, seconds: float) -> None:
         """Note the time of one update."""
@@ -76,7 +74,7 @@ class Reporter:
         self._scalars("training", [("total_loss", loss), ("learning_rate", rate)], step)
         for kind, pairs in figures.items():
             self._scalars(f"Eval/{kind}", pairs, step)
-        self._writer.flush()
+        self._flush()
 
     def evaluation(self, step: int, figures: Figures, pictures: Pictures | None) -> None:
         """Log and write the ``eval`` plug-in's results, and its first picture."""
@@ -95,11 +93,20 @@ class Reporter:
                 height=len(image), width=len(image[0]), encoded_image_string=png.getvalue()
             )
             self._writer.add_summary(tf.Summary(value=[{"tag": f"{name}/image/0", "image": picture}]), step)
-        self._writer.flush()
+        self._flush()
 
     def save_latest_pictures(self, step: int) -> None:
         """Save all pictures of the latest evaluation, if there has been one."""
         save_pictures(self._image_dir / f"{step}_images", self._pictures)
+
+    def start(self, step: int) -> None:
+        """Have TensorBoard drop what a killed run wrote from ``step`` on, after its last checkpoint."""
+        self._writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), step)
+        self._flush()
+
+    def _flush(self) -> None:
+        with writing(self._writer.get_logdir()):
+            self._writer.flush()
 
     def _scalars(self, section: str, figures: Figures, step: int) -> None:
         values = [{"tag": f"{section}/{name}", "simple_value": float(value)} for name, value in figures]

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tensorvision.distributed import current_cluster
 from tensorvision.environment import cfg
 from tensorvision.hypes import Hypes, lookup
 
@@ -39,13 +40,9 @@ class Schedule:
         return (step % interval == 0 and step > 0) or step == self.max_steps - 1
 
     def purposes(self, step: int) -> list[int]:
-        """What the batches that ``step`` takes from the queue are for, in order."""
-        wanted = {
-            TRAIN: True,
-            DISPLAY: step % self.display_iter == 0,
-            WRITE: step % self.write_iter == 0 and cfg.summary,
-        }
-        return [purpose for purpose, due in wanted.items() if due]
+        """What the batches that ``step`` takes from the queue are for, in order. Only the chief logs."""
+        extras = {DISPLAY: step % self.display_iter == 0, WRITE: step % self.write_iter == 0 and cfg.summary}
+        return [TRAIN, *(purpose for purpose, due in extras.items() if due and current_cluster().is_chief)]
 
     def batches(self, first_step: int) -> Iterator[tuple[int, int]]:
         """The step and purpose of every batch from ``first_step`` on, without end.
@@ -54,8 +51,3 @@ class Schedule:
         the step, however often the run is logged, stopped or continued.
         """
         return ((step, purpose) for step in itertools.count(first_step) for purpose in self.purposes(step))
-
-
-def seed_of(hypes: Hypes) -> int:
-    """``solver.rnd_seed``, or 0."""
-    return lookup(hypes, "solver.rnd_seed", 0)

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tensorvision import core, fine_tuning, plugins, runs
 from tensorvision.checkpoints import find_checkpoint, restore
+from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.feeding import supervised
 from tensorvision.files import PathLike, folder_lock
-from tensorvision.hypes import Hypes, as_path, lookup, merge
+from tensorvision.graph_walk import ancestors
+from tensorvision.hypes import Hypes, as_path, lookup, merge, seed_of
 from tensorvision.logs import close_log_files, create_filewrite_handler
 from tensorvision.loop import run_training
 from tensorvision.plugins import Modules
 from tensorvision.runs import initialize_training_folder
-from tensorvision.schedule import seed_of
 from tensorvision.smoothing import ExpoSmoother, MedianSmoother
-from tensorvision.tf1 import new_graph, session_config, tf
+from tensorvision.tf1 import new_graph, tf, writing
 
 __all__ = [
     "ExpoSmoother",
@@ -47,10 +51,11 @@ def start_run(hypes: Hypes) -> Path:
     plugins.check_hypes(hypes, modules)
     plugins.call_hooks(modules, "maybe_download_and_extract", hypes)
     plugins.call_hooks(modules, "check_data", hypes)
-    if source := lookup(hypes, "solver.init_from"):
-        hypes["solver"]["init_from"] = str(find_checkpoint(as_path(source)).resolve())
-    initialize_training_folder(hypes)
-    logger.info("The run's folder is %s", hypes["dirs"]["output_dir"])
+    if current_cluster().is_chief:
+        if source := lookup(hypes, "solver.init_from"):
+            hypes["solver"]["init_from"] = str(find_checkpoint(as_path(source)).resolve())
+        initialize_training_folder(hypes)
+        logger.info("The run's folder is %s", hypes["dirs"]["output_dir"])
     try:
         _begin(hypes, modules)
     finally:
@@ -72,17 +77,15 @@ def continue_training(logdir: PathLike, changes: Mapping[str, Any] | None = None
     ``changes``, such as a higher ``solver.max_steps``, are merged into the run's hypes for good.
     """
     folder = runs.find_run(logdir)
-    with folder_lock(folder):
-        prefix = find_checkpoint(folder)
-        if find_checkpoint(logdir).resolve() != prefix:
-            raise UserError(
-                f"{logdir}: a run goes on from its latest checkpoint; start a new run with --init"
-            )
+    cluster = current_cluster()
+    with _lock(folder):
+        # The other workers need only the run's model_files.
+        prefix = _latest_checkpoint(logdir, folder) if cluster.is_chief else None
         hypes = runs.load_hypes_from_logdir(folder)
         merge(hypes, changes or {})
         modules = runs.load_modules_from_logdir(folder)
         plugins.check_hypes(hypes, modules)
-        start_step = core.step_of(prefix) + 1
+        start_step = int(cluster.from_chief(np.array([core.step_of(prefix) + 1 if prefix else 0]))[0])
         if start_step >= hypes["solver"]["max_steps"]:
             logger.info("%s has done all its steps. Raise solver.max_steps with --mod to go on.", folder)
             return
@@ -90,20 +93,41 @@ def continue_training(logdir: PathLike, changes: Mapping[str, Any] | None = None
 
         def fill(_: dict[str, Any], sess: tf.Session) -> None:
             logger.info("Continuing from %s", prefix)
-            restore(sess, prefix)
+            restore(sess, str(prefix))
             if changes:  # only now is it known that they fit the checkpoint
                 runs.write_hypes(hypes, folder / runs.FILES_DIR)
 
-        create_filewrite_handler(folder / "output.log", mode="a")
+        if cluster.is_chief:
+            create_filewrite_handler(folder / "output.log", mode="a")
         try:
             _train(hypes, modules, fill, start_step)
         finally:
             close_log_files(folder)
 
 
+def _latest_checkpoint(logdir: PathLike, folder: Path) -> Path:
+    prefix = find_checkpoint(folder)
+    if find_checkpoint(Path(logdir).expanduser()).resolve() != prefix:
+        raise UserError(f"{logdir}: a run goes on from its latest checkpoint; start a new run with --init")
+    return prefix
+
+
+def _lock(folder: PathLike) -> contextlib.AbstractContextManager[None]:
+    """Only the chief writes, so only it keeps other runs out."""
+    return folder_lock(folder) if current_cluster().is_chief else contextlib.nullcontext()
+
+
+def _require_averaging(train_op: tf.Operation) -> None:
+    if current_cluster().size > 1 and not any(op.type == "CollectiveReduceV2" for op in ancestors(train_op)):
+        raise UserError(
+            "With TF_CONFIG, the solver plug-in must pass its gradients through "
+            "tensorvision.distributed.current_cluster().average."
+        )
+
+
 def _begin(hypes: Hypes, modules: Modules) -> None:
     source = lookup(hypes, "solver.init_from")
-    with folder_lock(hypes["dirs"]["output_dir"]):
+    with _lock(hypes["dirs"]["output_dir"]):
         _train(
             hypes, modules, functools.partial(fine_tuning.start_from, as_path(source)) if source else None, 0
         )
@@ -112,11 +136,12 @@ def _begin(hypes: Hypes, modules: Modules) -> None:
 def _train(
     hypes: Hypes, modules: Modules, fill: Callable[[dict[str, Any], tf.Session], None] | None, start_step: int
 ) -> None:
-    with plugins.missing_keys_named(), new_graph(), tf.Session(config=session_config()) as sess:
+    with plugins.missing_keys_named(), new_graph(), current_cluster().session() as sess:
         tf.set_random_seed(seed_of(hypes))
         with tf.name_scope("Queues"):
             queue = modules["input"].create_queues(hypes, "train")
         tv_graph = core.build_training_graph(hypes, queue, modules)
+        _require_averaging(tv_graph["train_op"])
         tv_sess = core.start_tv_session(hypes, functools.partial(fill, tv_graph) if fill else None)
         try:
             with tf.variable_scope("", reuse=True, auxiliary_name_scope=False):
@@ -128,4 +153,6 @@ def _train(
         finally:
             tv_sess["coord"].request_stop()
             tv_sess["coord"].join(tv_sess["threads"])
-            tv_sess["writer"].close()
+            if tv_sess["writer"] is not None:
+                with writing(hypes["dirs"]["output_dir"]):
+                    tv_sess["writer"].close()

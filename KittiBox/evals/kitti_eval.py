@@ -16,9 +16,8 @@ from KittiBox import dataset, settings
 from KittiBox.detector import CarDetector
 from KittiBox.evals.runner import DrawnFrames, detect_into
 from KittiBox.evals.scores import Scores, score_frames
-from tensorvision.hypes import Hypes
+from tensorvision.hypes import Hypes, seed_of
 from tensorvision.reporting import save_pictures
-from tensorvision.schedule import seed_of
 from tensorvision.tf1 import tf
 
 LEVELS = ("easy", "medium", "hard")

@@ -12,6 +12,7 @@ import threading
 from KittiBox import dataset, settings
 from KittiBox.inputs.samples import Samples, trained_labels
 from tensorvision.annotations.labels import AnnotatedImage, Problems
+from tensorvision.distributed import current_cluster
 from tensorvision.feeding import start_feeding
 from tensorvision.hypes import Hypes, lookup
 from tensorvision.schedule import Schedule
@@ -52,8 +53,11 @@ def start_enqueuing_threads(hypes: Hypes, q: tf.FIFOQueue, phase: str, sess: tf.
     samples, size = Samples(hypes, frames), hypes["batch_size"]
     counter = lookup(hypes, "tensors.global_step")
     batches = Schedule.of(hypes).batches(0 if counter is None else int(sess.run(counter)))
-    stream = (samples.at(step * size + place, purpose) for step, purpose in batches for place in range(size))
-    return start_feeding(sess, q, stream)
+    cluster = current_cluster()  # the workers take turns, a batch each
+    starts = (((step * cluster.size + cluster.index) * size, purpose) for step, purpose in batches)
+    return start_feeding(
+        sess, q, (samples.at(start + i, purpose) for start, purpose in starts for i in range(size))
+    )
 
 
 def inputs(hypes: Hypes, q: tf.FIFOQueue, phase: str) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:

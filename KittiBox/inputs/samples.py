@@ -11,9 +11,8 @@ from PIL import Image
 from KittiBox.inputs.grid import encode, mirror
 from KittiBox.settings import class_numbers, type_key
 from tensorvision.annotations.labels import AnnotatedImage, Label
-from tensorvision.hypes import Hypes, lookup
+from tensorvision.hypes import Hypes, lookup, seed_of
 from tensorvision.images import read_rgb
-from tensorvision.schedule import seed_of
 
 CACHED_BYTES = 10**9  # a set whose resized images fit in this is decoded only once
 

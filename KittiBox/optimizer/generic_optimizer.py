@@ -8,6 +8,7 @@ from __future__ import annotations
 import bisect
 
 from KittiBox.settings import SOLVER_KEYS
+from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.hypes import POSITIVE, Hypes, Key, check_keys
 from tensorvision.tf1 import tf
@@ -44,7 +45,8 @@ def training(
     """The op that makes one update, with the gradients clipped to ``clip_norm``, and counts the step."""
     with tf.name_scope("training"):
         optimizer = _optimizer(hypes["solver"], learning_rate)
-        gradients, variables = zip(*optimizer.compute_gradients(losses["total_loss"]), strict=True)
+        own_gradients, variables = zip(*optimizer.compute_gradients(losses["total_loss"]), strict=True)
+        gradients = current_cluster().average(own_gradients)
         if hypes["clip_norm"] > 0:
             gradients, _ = tf.clip_by_global_norm(gradients, hypes["clip_norm"])
         with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
