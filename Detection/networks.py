@@ -55,6 +55,19 @@ class LeanNet:
         config = session_config(threads=1)
         config.inter_op_parallelism_threads = -1  # On the caller's thread.
         self._session = tf.Session(graph=graph, config=config)
+        if side:
+            self._run_crops = self._bind([self._pixels], self._heads)
+        else:
+            self._run_scan = self._bind([self._pixels, self._hidden, self._least_margin], self._likely_cells)
+
+    def _bind(
+        self, feeds: list[tf.Tensor], fetches: tuple[tf.Tensor, ...]
+    ) -> Callable[..., list[np.ndarray]]:
+        """`Session.run` spends a twentieth of a detection in Python, holding the GIL. Keras took this way too."""
+        from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
+        options = CallableOptions(feed=[feed.name for feed in feeds], fetch=[fetch.name for fetch in fetches])
+        return self._session._make_callable_from_options(options)
 
     def _hide(self, activations: tf.Tensor) -> tf.Tensor:
         channels = activations.shape[-1]
@@ -75,8 +88,8 @@ class LeanNet:
         return _split(*self._session.run(self._heads, {self._inputs: inputs}))
 
     def predict_pixels(self, pixels: np.ndarray) -> Heads:
-        """The three heads for N×H×W×3 uint8 BGR."""
-        return _split(*self._session.run(self._heads, {self._pixels: pixels}))
+        """The three heads of RNet or ONet for contiguous N×side×side×3 uint8 BGR."""
+        return _split(*self._run_crops(pixels))
 
     def scan(self, image: np.ndarray, hidden: np.ndarray, threshold: float) -> tuple[np.ndarray, Heads]:
         """PNet on one uint8 image: the flat indices of the cells above the threshold, and their heads.
@@ -86,8 +99,7 @@ class LeanNet:
         # A loose cut on the logits first, so that few cells need the softmax.
         lower = threshold - 1e-5
         least_margin = math.log(lower / (1 - lower)) if lower > 0 else -math.inf
-        feeds = {self._pixels: image[None], self._hidden: hidden, self._least_margin: least_margin}
-        cells, classes, outputs = self._session.run(self._likely_cells, feeds)
+        cells, classes, outputs = self._run_scan(image[None], hidden, np.array(least_margin, np.float32))
         faces = np.flatnonzero(classes[: len(cells), 1] > np.float32(threshold))
         return cells[faces], _split(classes[faces], outputs[faces])
 

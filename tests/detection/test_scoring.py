@@ -3,7 +3,6 @@ import json
 
 import numpy as np
 import pytest
-import scipy.io
 from face_models import picture
 
 from Detection.evaluate import main
@@ -65,35 +64,6 @@ def test_wider_counts_first_hits_excuses_uncounted_faces_and_blames_the_rest():
 @pytest.mark.parametrize(("found", "expected"), [(np.empty((0, 5)), 0), (np.array([square(0, 0.8)]), 1)])
 def test_wider_with_no_detection_or_a_single_one(found, expected):
     assert average_precision(*precision_recall([(found, np.array([square(0)]), np.array([0]))])) == expected
-
-
-def cells(values):
-    column = np.empty((len(values), 1), object)
-    for row, value in enumerate(values):
-        column[row, 0] = value
-    return column
-
-
-@pytest.fixture
-def wider_data(tmp_path, detector):
-    """Five images whose faces are the random detector's best two. A sixth is listed but absent."""
-    names, faces = [f"image{seed}" for seed in range(6)], []
-    for seed, name in enumerate(names):
-        path = tmp_path / f"data/WIDER_val/images/0--Event/{name}.jpg"
-        write_bgr(path, picture(seed=seed))
-        boxes = detector.detect(read_bgr(path))[0][:2]
-        faces.append(np.hstack([boxes[:, :2], boxes[:, 2:4] - boxes[:, :2]]))
-    path.unlink()
-    truth = tmp_path / "data/eval_tools/ground_truth"
-    truth.mkdir(parents=True)
-    lists = {
-        "event_list": cells(["0--Event"]),
-        "file_list": cells([cells(names)]),
-        "face_bbx_list": cells([cells(faces)]),
-    }
-    for kind, counted in {"face": [], "easy": [1], "medium": [2], "hard": [1, 2]}.items():
-        scipy.io.savemat(truth / f"wider_{kind}_val.mat", {**lists, "gt_list": cells([cells([counted] * 6)])})
-    return tmp_path / "data"
 
 
 def test_wider_writes_figures_a_plot_and_a_submission(wider_data, model, detector, evaluate, tmp_path):

@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 
@@ -27,6 +28,8 @@ def run(tmp_path_factory):
 
 @pytest.mark.parametrize("runtime", ["pb", "savedmodel", "tflite", "onnx", "onnx in OpenCV"], indirect=True)
 def test_an_exported_run_finds_the_same_cars(run, runtime, tmp_path):
+    if runtime.open is not open_exported and cv2.__version__.startswith("4."):
+        pytest.skip("rezoom needs OpenCV 5")
     detector = CarDetector.load(run)
     frame = resize_for_net(detector.hypes, read_rgb(run.parent / "KittiBox/training/image_2/000005.png"))
     outputs = runtime.open(export_run(run, runtime.file_format, tmp_path))(np.float32([frame]))
