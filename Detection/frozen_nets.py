@@ -5,7 +5,7 @@ import numpy as np
 from Detection.inference_graph import build_features, linear, portable_prelu
 from Detection.networks import normalise
 from tensorvision.checkpoints import assign_variables
-from tensorvision.export import FrozenModel, Outputs, Port
+from tensorvision.export import FrozenModel, Port, Sample
 from tensorvision.tf1 import new_graph, session_config, tf
 from train_models.architectures import PIXEL_MEAN, PIXEL_SCALE
 from train_models.mtcnn_model import build_heads
@@ -68,7 +68,7 @@ def _head(
     return tf.nn.softmax(linear(features, weights, biases), name=name)
 
 
-def _samples(weights: NetWeights, side: int | None, names: list[str]) -> list[tuple[np.ndarray, Outputs]]:
+def _samples(weights: NetWeights, side: int | None, names: list[str]) -> list[Sample]:
     """Inputs of several shapes, and what the training graph's layers make of them."""
     shapes = [(1, side, side), (5, side, side)] if side else [(1, 12, 12), (1, 37, 64), (2, 50, 31)]
     random = np.random.default_rng(0)
@@ -77,4 +77,4 @@ def _samples(weights: NetWeights, side: int | None, names: list[str]) -> list[tu
         inputs = tf.placeholder(tf.float32, [None, side, side, 3])
         heads = dict(zip(names, build_heads(inputs, weights.architecture), strict=False))
         assign_variables(sess, weights.variables)
-        return [(batch, sess.run(heads, {inputs: batch})) for batch in batches]
+        return [Sample.record(lambda values: sess.run(heads, {inputs: values}), batch) for batch in batches]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from KittiBox.demonstration import drawn_batch
 from KittiBox.detector import final_outputs
 from KittiBox.settings import class_names
 from tensorvision import core
 from tensorvision.analyze import load_run
 from tensorvision.checkpoints import restore
-from tensorvision.export import FrozenModel, Port
+from tensorvision.export import FrozenModel, Outputs, Port, Sample
 from tensorvision.files import PathLike
 from tensorvision.graph_walk import variables_behind
 from tensorvision.hypes import Hypes
@@ -42,15 +44,12 @@ def freeze_run(path: PathLike, size: tuple[int, int] | None = None) -> FrozenMod
     with load_run(path, changes=changes) as run:
         hypes = run.hypes
         grid = [1, hypes["grid_height"], hypes["grid_width"], -1]
-        samples = []
-        for scene in drawn_batch({**hypes, "batch_size": 2})[0]:
-            values = run.sess.run(final_outputs(run.inf_out), {run.image_pl: scene})
-            samples.append(
-                (
-                    scene[None],
-                    {name: value.reshape(grid) for name, value in zip(OUTPUTS, values, strict=True)},
-                )
-            )
+
+        def checkpoint(images: np.ndarray) -> Outputs:
+            values = run.sess.run(final_outputs(run.inf_out), {run.image_pl: images[0]})
+            return {name: value.reshape(grid) for name, value in zip(OUTPUTS, values, strict=True)}
+
+        samples = [Sample.record(checkpoint, drawn_batch({**hypes, "batch_size": 1})[0])]
 
     source = Port(
         INPUT, (1, hypes["image_height"], hypes["image_width"], 3), "Pixels from 0 to 255, in RGB order"

@@ -3,7 +3,7 @@
 import importlib.util
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,12 @@ from tensorvision.files import PathLike, write_json
 FORMAT_VERSION = 1
 SUFFIXES = {"pb": ".pb", "savedmodel": ".savedmodel", "tflite": ".tflite", "onnx": ".onnx"}
 TOLERANCE = 1e-4  # Of an output's largest value, or of 1 if that is more.
+ROUNDING_ALLOWANCE = 10  # Times a sample's `rounding`, where that gives more than the tolerance.
 
 _PACKAGES = {"tflite": ("ai_edge_litert",), "onnx": ("tf2onnx", "onnxruntime")}
 
 Outputs = Mapping[str, np.ndarray]
+Runner = Callable[[np.ndarray], Outputs]
 
 
 @dataclass(frozen=True)
@@ -32,17 +34,31 @@ class Port:
 
 
 @dataclass(frozen=True)
-class FrozenModel:
-    """A GraphDef without variables, and what its user must know.
+class Sample:
+    """An input, the checkpoint's outputs for it, and how far a change in the input's last bit moves those.
 
-    `samples` are inputs, each with the outputs that the checkpoint's own graph gives for it. `conventions` go
-    into the JSON file as they are.
+    A deep net with per-image batch statistics magnifies `rounding` so much that no two runtimes agree closely.
     """
+
+    inputs: np.ndarray
+    outputs: Outputs
+    rounding: float
+
+    @classmethod
+    def record(cls, checkpoint: Runner, inputs: np.ndarray) -> "Sample":
+        outputs = checkpoint(inputs)
+        nudged = checkpoint(np.nextafter(inputs, np.float32(np.inf)))
+        return cls(inputs, outputs, _largest_error(nudged, outputs))
+
+
+@dataclass(frozen=True)
+class FrozenModel:
+    """A GraphDef without variables, and what its user must know. `conventions` go into the JSON file."""
 
     graph_def: Any
     input: Port
     outputs: Sequence[Port]
-    samples: Sequence[tuple[np.ndarray, Outputs]]
+    samples: Sequence[Sample]
     conventions: Mapping[str, Any]
 
 
@@ -58,7 +74,7 @@ def require_packages(file_format: str) -> None:
 def export_model(model: FrozenModel, file_format: str, path: PathLike) -> float:
     """Write the model to `path`, and its conventions to `<path>.json`. Returns its largest error.
 
-    Nothing is written unless the exported model gives the outputs of every sample, within `TOLERANCE`.
+    Nothing is written unless the exported model gives the outputs of every sample, up to rounding.
     """
     from tensorvision.export_formats import WRITERS
     from tensorvision.export_runtimes import RUNTIMES
@@ -72,9 +88,10 @@ def export_model(model: FrozenModel, file_format: str, path: PathLike) -> float:
         staged = Path(staging, path.name)
         WRITERS[file_format](model, staged)
         run = RUNTIMES[file_format](staged, model.input.name, [port.name for port in model.outputs])
-        error = max(_largest_error(run(inputs), expected) for inputs, expected in model.samples)
+        error = max(_largest_error(run(sample.inputs), sample.outputs) for sample in model.samples)
         del run  # Windows moves no file that is open.
-        if not error <= TOLERANCE:
+        rounding = max(sample.rounding for sample in model.samples)
+        if error >= max(TOLERANCE, ROUNDING_ALLOWANCE * rounding):
             raise UserError(f"{path}: not written: its outputs differ from the checkpoint's by {error:.2g}")
         if path.is_dir():
             shutil.rmtree(path)

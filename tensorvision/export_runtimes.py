@@ -3,15 +3,11 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from tensorvision.cores import core_count
-from tensorvision.export import FORMAT_VERSION, Outputs, description_path, require_packages
+from tensorvision.export import FORMAT_VERSION, Runner, description_path, require_packages
 from tensorvision.export_formats import SIGNATURE
 from tensorvision.files import PathLike, read_versioned_json
 from tensorvision.tf1 import session_config, tf
-
-Runner = Callable[[np.ndarray], Outputs]
 
 
 def open_exported(path: PathLike) -> Runner:

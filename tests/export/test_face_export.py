@@ -12,7 +12,7 @@ from Detection.export import export_nets
 from Detection.frozen_nets import freeze_net
 from Detection.MtcnnDetector import MtcnnDetector
 from tensorvision.errors import UserError
-from tensorvision.export import export_model
+from tensorvision.export import Sample, export_model
 from tensorvision.export_runtimes import open_exported
 from tensorvision.images import read_bgr
 
@@ -124,3 +124,9 @@ def test_npy_files_suit_an_old_numpy_and_refuse_other_pooling(model, tmp_path):
     assert np.load(rnet, allow_pickle=True).item()["prelu4"]["alpha"].tolist() == [0] * 128
     with pytest.raises(UserError, match="other pooling"):
         export_nets(model, "npy", tmp_path)
+
+
+def test_a_sample_knows_how_much_its_net_magnifies_rounding():
+    ones = np.ones(3, np.float32)
+    assert Sample.record(lambda values: {"out": values}, ones).rounding == 2**-23
+    assert Sample.record(lambda values: {"out": (values - 1) * 1024}, ones).rounding == 2**-13
