@@ -16,6 +16,12 @@ def crop_lists(net: str) -> dict[int, Path]:
     }
 
 
+def random_background_list(net: str) -> Path:
+    """The port's own: it stands in for a mined background list that is empty."""
+    side = ARCHITECTURES[net].side
+    return Path(f"{side}", f"random_neg_{side}.txt")
+
+
 def landmark_list(net: str) -> Path:
     side = ARCHITECTURES[net].side
     return Path(f"{side}", f"landmark_{side}_aug.txt")

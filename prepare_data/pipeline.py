@@ -12,8 +12,8 @@ import numpy as np
 from prepare_data import layout, mining, sample_lists
 from prepare_data.landmark_crops import landmark_samples
 from prepare_data.packs import FOLDER_PREFIX, PackFolder, Sampler
-from prepare_data.random_crops import random_samples
-from prepare_data.samples import KINDS, LANDMARK
+from prepare_data.random_crops import random_backgrounds, random_samples
+from prepare_data.samples import BACKGROUND, KINDS, LANDMARK
 from prepare_data.stamps import fingerprint, images_fingerprint
 from prepare_data.steps import MissingInput, Plan, Step
 from tensorvision.annotations.face_sets import FaceSet
@@ -151,9 +151,25 @@ class Preparation:
 
         return Step(f"{net}-landmarks", [path], {"seed": self.seed}, plan)
 
+    def _random_backgrounds_step(self, net: str) -> Step:
+        path, side = layout.random_background_list(net), ARCHITECTURES[net].side
+
+        def plan(settings: dict[str, Any]) -> Plan:
+            sampler, seed = functools.partial(random_backgrounds, side=side), settings.get("seed", 0)
+            return self._pack_plan(
+                "backgrounds", self._boxes, {BACKGROUND: path}, side, lambda: sampler, seed
+            )
+
+        return Step(f"{net}-backgrounds", [path], {"seed": self.seed}, plan)
+
     def _crop_lists(self, net: str) -> dict[int, Path]:
         folder = self.run(self.crops_step(net))
         lists = {label: folder / path for label, path in layout.crop_lists(net).items()}
+        if net != "PNet" and lists[BACKGROUND].stat().st_size == 0:
+            # On a small or easy set the earlier nets can make no mistake, and leave no background to mine.
+            lists[BACKGROUND] = self.run(self._random_backgrounds_step(net)) / layout.random_background_list(
+                net
+            )
         try:
             return {**lists, LANDMARK: self.run(self.landmarks_step(net)) / layout.landmark_list(net)}
         except MissingInput:

@@ -55,6 +55,14 @@ def _backgrounds_beside(
     return _clear_of(boxes, np.hstack([corner, corner + side]), image_size)
 
 
+def random_backgrounds(
+    pixels: np.ndarray, image: AnnotatedImage, rng: np.random.Generator, side: int
+) -> np.ndarray:
+    """Only the background samples of one BGR image, at any net's size."""
+    squares = _backgrounds_anywhere(boxes_of(image)[0], np.array(pixels.shape[1::-1]), rng)
+    return cut_samples(pixels, squares - [0, 0, 1, 1], side, BACKGROUND)
+
+
 def large_enough(boxes: np.ndarray, least_side: int) -> np.ndarray:
     """Which boxes give samples: those of this longer side, no sliver, that begin inside the image."""
     size = sizes(boxes)

@@ -26,7 +26,7 @@ EXPANDED_BY_TENSORFLOW = (
         "softmax no longer flattens its input, as it does in the published checkpoints",
         r"conv4_1/(Shape|Rank|Sub|Slice|concat|Reshape)(_1)?(/.*)?",
     ),
-    GraphException("Convolutions no longer leave an unused constant", r".*/dilation_rate"),
+    GraphException("Convolutions no longer leave unused constants", r".*/(dilation_rate|Conv2D/Shape)"),
     GraphException("Dropout selects instead of multiplying", r"(.*/)?dropout(_\d+)?/.*"),
     GraphException(
         "Clipping passes a NaN on by adding", r".*/clip_by_global_norm/(IsFinite|Const_1|Select|sub|add)"

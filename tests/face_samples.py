@@ -18,6 +18,8 @@ def random_samples(side, labels, seed=0):
     )
     samples["roi"] = rng.uniform(-0.3, 0.3, (len(labels), 4)) * (np.abs(samples["label"]) == 1)[:, None]
     samples["landmark"] = rng.uniform(0, 1, (len(labels), 10)) * (samples["label"] == -2)[:, None]
+    for field in ("roi", "landmark"):
+        samples[field] += 0.0  # No negative zeros, as tests compare bytes.
     return samples
 
 

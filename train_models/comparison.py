@@ -1,5 +1,7 @@
 """A face checkpoint beside the port: its variables, its graph, the losses that the two give, and its summaries."""
 
+import json
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -50,7 +52,7 @@ def _scalars(graph: tf.Graph) -> dict[str, tf.Tensor]:
 
 def _evaluate(graph: tf.Graph, stored: Values, batch: list[np.ndarray]) -> Values:
     # The batch goes straight into the first layer, as the original feeds it in after the colour distortion.
-    images = graph.get_operation_by_name("conv1/Conv2D").inputs[0]
+    images = next(op for op in graph.get_operations() if op.type == "Conv2D").inputs[0]
     inputs = [images, *(graph.get_tensor_by_name(f"{name}:0") for name in INPUT_NAMES[1:])]
     with tf.Session(graph=graph, config=session_config()) as sess:
         checkpoints.assign_variables(sess, stored)
@@ -68,7 +70,9 @@ def _generation_differences(found: Architecture) -> list[str]:
 
 
 def _compare_graphs(own: tf.GraphDef, port: tf.GraphDef, architecture: Architecture) -> Section:
-    own_nodes, port_nodes = describe_nodes(own.node), describe_nodes(port.node)
+    # TensorFlow 1.2 gave a convolution's node another name.
+    own_nodes = json.loads(re.sub(r'/convolution(?=[/"])', "/Conv2D", json.dumps(describe_nodes(own.node))))
+    port_nodes = describe_nodes(port.node)
     exceptions = (*EXPANDED_BY_TENSORFLOW, *FACE_FIXES, OUTSIDE_FACE_LAYERS)
     generation = _generation_differences(architecture)
     # What the generation already explains is not said again node by node.
@@ -94,7 +98,6 @@ def _import(meta_graph: tf.MetaGraphDef, prefix: Path) -> tf.Graph:
     with new_graph() as graph:
         try:
             tf.train.import_meta_graph(meta_graph, clear_devices=True)
-            graph.get_operation_by_name("conv1/Conv2D")
             for name in INPUT_NAMES:
                 graph.get_operation_by_name(name)
         except (ValueError, KeyError, tf.errors.OpError) as error:

@@ -1,6 +1,7 @@
 """The one loop that steps all three nets, and what hangs on it: summaries, the log line and checkpoints."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -77,33 +78,31 @@ class TrainingLoop:
 
     def run(self, first_step: int, total_steps: int) -> None:
         cluster = current_cluster()
-        random_ops = SeededRandomOps(self.graph.train_op, self.seed)
         bar = progress(None, self.saver.prefix.name, total_steps, initial=first_step, unit="step")
         with deferred_interrupt() as stop, queue_runners(self.sess), cluster.peer_failures(), bar:
-            batch = self.sess.run(self.batches)
-            for step in range(first_step, total_steps):
-                feed = dict(zip(self.graph.inputs, batch, strict=True)) | random_ops.feed(step, cluster.index)
-                batch, values = self._step(step, feed)
-                done = step + 1
+            for done, values in enumerate(self.steps(first_step), first_step + 1):
                 bar.update()
                 if done % self.display == 0 or done == total_steps:
-                    say(
-                        _LOG_LINE.format(
-                            time=f"{datetime.now():%Y-%m-%d %H:%M:%S}", step=done, total=total_steps, **values
-                        )
-                    )
+                    now = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
+                    say(_LOG_LINE.format(time=now, step=done, total=total_steps, **values))
                 if cluster.any(stop.is_set()):
                     stop.set()
-                is_last = stop.is_set() or done == total_steps
-                if cluster.is_chief and (
-                    is_last or done % (_EPOCHS_PER_SAVE * self.saver.steps_per_epoch) == 0
-                ):
-                    saved = self.saver.save(self.sess, done)
-                    if is_last:
-                        say(f"Saved {saved}")
-                if is_last:
+                if stop.is_set() or done == total_steps:
                     break
+                if cluster.is_chief and done % (_EPOCHS_PER_SAVE * self.saver.steps_per_epoch) == 0:
+                    self.saver.save(self.sess, done)
+            if cluster.is_chief:
+                say(f"Saved {self.saver.save(self.sess, done)}")
             cluster.barrier()
+
+    def steps(self, first_step: int) -> Iterator[dict[str, float]]:
+        """Train without end, writing the summaries and giving each step's losses. The queues must be running."""
+        random_ops, worker = SeededRandomOps(self.graph.train_op, self.seed), current_cluster().index
+        batch = self.sess.run(self.batches)
+        for step in itertools.count(first_step):
+            feed = dict(zip(self.graph.inputs, batch, strict=True)) | random_ops.feed(step, worker)
+            batch, values = self._step(step, feed)
+            yield values
 
     def _step(self, step: int, feed: dict[tf.Tensor, object]) -> tuple[Batch, dict[str, float]]:
         """Update on the fed batch, and dequeue the next meanwhile."""
@@ -114,7 +113,7 @@ class TrainingLoop:
                 (self.graph.train_op, self.batches, self.graph.values, summaries), feed
             )
         except tf.errors.InvalidArgumentError as error:
-            if "in summary histogram" not in error.message:
+            if "histogram for" not in error.message.lower():
                 raise
             raise self.saver.divergence(step + 1, "the activations are no longer finite") from error
         if not math.isfinite(values["total_loss"]):

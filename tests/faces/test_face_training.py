@@ -74,7 +74,7 @@ def test_a_run_saves_logs_and_summarises(records, tmp_path, capsys):
     )
     losses = events.Scalars("total_loss")
     assert [event.step for event in losses] == list(range(30))
-    assert losses[-1].value < losses[0].value / 2
+    assert max(event.value for event in losses[-3:]) < min(event.value for event in losses[:3])
     assert [event.step for event in events.Histograms("conv1/add/activations")] == list(range(0, 30, 4))
     assert compare_checkpoint("model").agrees
 

@@ -1,0 +1,177 @@
+"""The face nets' training steps, data preparation and mining."""
+
+import contextlib
+import functools
+import io
+import itertools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.harness import Command, Result, Row, Setting, interleave, script, timed
+from Detection import load_detector
+from prepare_data import layout, mining
+from prepare_data.pipeline import Preparation
+from prepare_data.records import write_records
+from prepare_data.sample_order import SampleOrder
+from prepare_data.samples import KINDS, sample_dtype
+from tensorvision.annotations.face_sets import FaceSet
+from tensorvision.annotations.labels import AnnotatedImage, Problems
+from tensorvision.cores import parallel_map
+from tensorvision.files import write_text
+from tensorvision.images import read_bgr
+from tensorvision.tf1 import new_graph, session_config, tf
+from train_models.architectures import ARCHITECTURES
+from train_models.defaults import DEFAULTS
+from train_models.epoch_checkpoints import EpochSaver
+from train_models.MTCNN_config import config
+from train_models.mtcnn_model import NET_FACTORIES
+from train_models.training_graph import build_training_graph, read_batches
+from train_models.training_loop import TrainingLoop, queue_runners, summary_writer
+from train_models.training_set import TrainingSet
+
+_STEPS_PER_ROUND = {"PNet": 200, "RNet": 30, "ONet": 8}
+_ROUNDS = 7
+
+
+def _noise_records(folder: Path, net: str) -> TrainingSet:
+    """A step's time does not depend on what the crops show."""
+    samples = np.zeros(20_000, sample_dtype(ARCHITECTURES[net].side))
+    samples["pixels"] = np.random.default_rng(0).integers(0, 256, samples["pixels"].shape, np.uint8)
+    samples["label"] = np.resize([*KINDS.values(), 0, 0], len(samples))
+    for name, labels in layout.record_names(net).items():
+        write_records(folder / name, [samples[np.isin(samples["label"], labels)]])
+    return TrainingSet.open(folder, net)
+
+
+def training_step(net: str, setting: Setting) -> Iterator[Result]:
+    training_set, count = _noise_records(setting.scratch, net), _STEPS_PER_ROUND[net]
+    with new_graph() as tf_graph, tf.Session(config=session_config()) as sess:
+        batches = read_batches(net, training_set.files, SampleOrder(mirrors=True))
+        graph = build_training_graph(NET_FACTORIES[net], net, config.BATCH_SIZE, training_set.samples, 0.001)
+        sess.run(graph.init_op)
+        with summary_writer(setting.scratch / "logs", tf_graph, 0) as writer, queue_runners(sess):
+            display, saver = DEFAULTS[net].display, EpochSaver(setting.scratch / net, graph.saver, 10**6)
+            steps = TrainingLoop(sess, graph, batches, saver, writer, 0, display, display).steps(0)
+            feed = dict(zip(graph.inputs, sess.run(batches), strict=True))
+            contenders = {
+                "whole": timed(lambda: list(itertools.islice(steps, count))),
+                "bare": timed(lambda: [sess.run(graph.train_op, feed) for _ in range(count)]),
+            }
+            seconds = interleave(contenders, _ROUNDS)
+    yield Result(
+        f"{net}: whole training step", seconds["whole"] / count, "bare step", seconds["bare"] / count
+    )
+
+
+def _fresh_folders(setting: Setting) -> Iterator[Path]:
+    return (setting.scratch / f"work{number}" for number in itertools.count())
+
+
+def preparation(setting: Setting) -> Iterator[Result]:
+    faces, folders = FaceSet(setting.data / "faces"), _fresh_folders(setting)
+    paths = [str(image.path) for image in faces.read_boxes(Problems()) + faces.read_landmarks(Problems())]
+
+    def decode() -> None:
+        for path in paths:
+            cv2.imread(path)
+
+    def crops() -> None:
+        steps = Preparation(faces, next(folders))
+        steps.run(steps.crops_step("PNet"))
+        steps.run(steps.landmarks_step("PNet"))
+
+    contenders = {
+        "crops": crops,
+        "records": lambda: Preparation(faces, next(folders)).records("PNet"),
+        "decode": decode,
+    }
+    with contextlib.redirect_stdout(io.StringIO()):
+        seconds = interleave({name: timed(work) for name, work in contenders.items()}, 3)
+    files = [path for path in (setting.scratch / "work0").rglob("*") if path.is_file()]
+    size = f"{len(files)} files, {sum(path.stat().st_size for path in files) / 1e6:.0f} MB"
+    baseline = f"cv2.imread of the {len(paths):,} images", seconds["decode"]
+    yield Result("PNet's crops and landmark samples", seconds["crops"], *baseline, note=size)
+    yield Result("The same with the list and records", seconds["records"], *baseline)
+
+
+def _annotation_file(path: Path, images: list[AnnotatedImage]) -> Path:
+    rows = (
+        " ".join([str(image.path), *(str(edge) for label in image.labels for edge in label.box)])
+        for image in images
+    )
+    write_text(path, "\n".join(rows))
+    return path
+
+
+def mining_time(setting: Setting) -> Iterator[Result]:
+    images, folders = FaceSet(setting.data / "faces").read_boxes(Problems())[::8], _fresh_folders(setting)
+    faces = FaceSet(setting.scratch, _annotation_file(setting.scratch / "boxes.txt", images))
+
+    def mine(net: str) -> None:
+        steps = Preparation(faces, next(folders), weights=str(setting.weights))
+        steps.run(steps.crops_step(net))
+
+    def detect(last_net: str) -> None:
+        detector = load_detector(setting.weights, thresholds=mining.THRESHOLDS, last_net=last_net)
+        for _ in parallel_map(lambda image: detector.detect(read_bgr(image.path)), images):
+            pass
+
+    for last_net, net in itertools.pairwise(ARCHITECTURES):
+        contenders = {"mine": functools.partial(mine, net), "detect": functools.partial(detect, last_net)}
+        with contextlib.redirect_stdout(io.StringIO()):
+            seconds = interleave({name: timed(work) for name, work in contenders.items()}, 2)
+        yield Result(
+            f"Mining for {net}, {len(images)} images", seconds["mine"], "detection alone", seconds["detect"]
+        )
+
+
+def growth(setting: Setting) -> Iterator[Result]:
+    """Whole commands on a tenth of the images, and on all of them."""
+    images = FaceSet(setting.data / "faces").read_boxes(Problems())
+    commands = {
+        "tensorvision/check_data.py": lambda work: ["--sheet", work / "sheet.jpg"],
+        "prepare_data/gen_PNet_tfrecords.py": lambda work: ["--work", work],
+        "prepare_data/gen_hard_example.py": lambda work: [
+            "--work",
+            work,
+            "--net",
+            "ONet",
+            "--weights",
+            setting.weights,
+        ],
+    }
+    for (name, arguments), folders in zip(commands.items(), itertools.repeat(_fresh_folders(setting))):
+        small, large = (
+            script(
+                name,
+                "--annotations",
+                _annotation_file(setting.scratch / f"{step}.txt", images[::step]),
+                *arguments(next(folders)),
+            )
+            for step in (10, 1)
+        )
+        seconds = interleave({"small": small, "large": large}, 1, warm_up=0)
+        note = f"{small.peak_bytes / 1e6:,.0f} MB on the tenth"
+        work = f"{Path(name).name}, {len(images)} images"
+        yield Result(work, seconds["large"], "a tenth of them", seconds["small"], large.peak_bytes, note)
+
+
+def launch(setting: Setting) -> Iterator[Result]:
+    command, bare = script("train_models/train_PNet.py", "--help"), Command([sys.executable, "-c", "pass"])
+    seconds = interleave({"help": command, "bare": bare}, 5)
+    yield Result(
+        "train_PNet.py --help", seconds["help"], "an empty Python", seconds["bare"], command.peak_bytes
+    )
+
+
+ROWS: dict[str, Row] = {
+    **{net: functools.partial(training_step, net) for net in ARCHITECTURES},
+    "preparation": preparation,
+    "mining": mining_time,
+    "growth": growth,
+    "launch": launch,
+}
