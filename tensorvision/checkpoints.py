@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -93,24 +94,43 @@ def _reading_data(prefix: PathLike) -> Iterator[None]:
         raise UserError(message) from error
 
 
-def _reader(prefix: PathLike) -> "tf.train.CheckpointReader":
-    try:
-        return tf.train.NewCheckpointReader(str(prefix))
-    except (tf.errors.OpError, RuntimeError, ValueError) as error:
-        raise UserError(describe_damage(f"{prefix}.index")) from error
+@contextlib.contextmanager
+def readable_prefix(prefix: PathLike) -> Iterator[str]:
+    """A name under which TensorFlow finds the checkpoint. It takes paths for patterns, and so misses "run [2]"."""
+    if os.name != "posix" or not re.search(r"[][\\]", str(prefix)):
+        yield str(prefix)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for file in [
+            Path(prefix),
+            *checkpoint_files(prefix),
+        ]:  # The oldest format is one file with no suffix.
+            if file.exists():
+                Path(folder, "linked" + file.name.removeprefix(Path(prefix).name)).symlink_to(file.resolve())
+        yield str(Path(folder, "linked"))
+
+
+@contextlib.contextmanager
+def _reader(prefix: PathLike) -> Iterator["tf.train.CheckpointReader"]:
+    with readable_prefix(prefix) as readable:
+        try:
+            reader = tf.train.NewCheckpointReader(readable)
+        except (tf.errors.OpError, RuntimeError, ValueError) as error:
+            raise UserError(describe_damage(f"{prefix}.index")) from error
+        yield reader
 
 
 def variable_shapes(prefix: PathLike) -> dict[str, tuple[int, ...]]:
     """The name and shape of each variable, from the index alone."""
-    return {name: tuple(shape) for name, shape in sorted(_reader(prefix).get_variable_to_shape_map().items())}
+    with _reader(prefix) as reader:
+        return {name: tuple(shape) for name, shape in sorted(reader.get_variable_to_shape_map().items())}
 
 
 def read_variables(
     prefix: PathLike, wanted: Callable[[str], bool] = lambda name: True
 ) -> dict[str, np.ndarray]:
     """The values of the variables whose names are `wanted`. Their checksums are verified."""
-    reader = _reader(prefix)
-    with _reading_data(prefix):
+    with _reader(prefix) as reader, _reading_data(prefix):
         return {
             name: reader.get_tensor(name)
             for name in sorted(reader.get_variable_to_shape_map())
