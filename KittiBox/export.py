@@ -9,7 +9,8 @@ if not __package__:
 
 from tensorvision import cli
 from tensorvision.commands import TRUST_NOTE
-from tensorvision.export import SUFFIXES, export_model, require_packages
+from tensorvision.errors import UserError
+from tensorvision.export import SUFFIXES, ExportMismatch, export_model, require_packages
 from tensorvision.files import PathLike
 
 
@@ -20,14 +21,19 @@ def export_run(run: PathLike, file_format: str, out: PathLike, size: tuple[int, 
         run: A run's folder, its ``best`` folder or one of its checkpoints.
         file_format: "pb", "savedmodel", "tflite" or "onnx".
         out: The model's name, if it has the format's suffix; else a folder for ``KittiBox.<format>``.
-        size: The input's width and height, if not the run's own.
+        size: A fixed width and height for the input, which a decoder of your own needs.
     """
     require_packages(file_format)
     from KittiBox.frozen_run import freeze_run
 
     suffix = SUFFIXES[file_format]
     path = Path(out) if Path(out).suffix.lower() == suffix else Path(out, f"KittiBox{suffix}")
-    export_model(freeze_run(run, size), file_format, path)
+    try:
+        export_model(freeze_run(run, size), file_format, path)
+    except ExportMismatch as error:
+        if size:
+            raise
+        raise UserError(f"{error}. If the run's decoder is not plain FastBox, give --size") from error
     return path
 
 
@@ -45,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         type=cli.positive_int,
         nargs=2,
         metavar=("W", "H"),
-        help="the input's size (default: the run's)",
+        help="fix the input's size, as a decoder of your own needs (default: any size)",
     )
     arguments = parser.parse_args(argv)
     from KittiBox.places import named_run

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from KittiBox.decoder import any_size
 from KittiBox.demonstration import drawn_batch
 from KittiBox.detector import final_outputs
 from KittiBox.settings import class_names
 from tensorvision import core
-from tensorvision.analyze import load_run
+from tensorvision.analyze import LoadedRun, load_run
 from tensorvision.checkpoints import restore
-from tensorvision.export import FrozenModel, Outputs, Port, Sample
+from tensorvision.errors import UserError
+from tensorvision.export import ExportMismatch, FrozenModel, Outputs, Port, Sample
 from tensorvision.files import PathLike
 from tensorvision.graph_walk import variables_behind
 from tensorvision.hypes import Hypes
@@ -34,35 +36,34 @@ PREPROCESSING = {
 
 
 def freeze_run(path: PathLike, size: tuple[int, int] | None = None) -> FrozenModel:
-    """The run's encoder and decoder in float32, for one image of the hypes' or the given width and height.
+    """The run's encoder and decoder in float32. This executes the run's plug-in copies.
 
-    The decoder's grid is built into its graph, so the size is fixed. This executes the run's plug-in copies.
+    With a width and height, the model is the run's own graph, for one image of that size. Without, its decoder is
+    FastBox and it takes any size and batch.
     """
-    changes: Hypes = {"arch": {"precision": "float32"}}
+    with _load(path, size) as run:
+        hypes, samples = run.hypes, [_sample(run, batch=1)]
     if size:
-        changes |= {"image_width": size[0], "image_height": size[1]}
-    with load_run(path, changes=changes) as run:
-        hypes = run.hypes
-        grid = [1, hypes["grid_height"], hypes["grid_width"], -1]
+        shape: tuple[int | None, ...] = (1, size[1], size[0], 3)
+    else:
+        # Batch statistics would make an image's result depend on the others in its batch.
+        shape = (None if hypes.get("use_moving_average_bn", True) else 1, None, None, 3)
+        with _load(path, (7 * hypes["region_size"], 5 * hypes["region_size"])) as other:
+            samples.append(_sample(other, batch=shape[0] or 2))
 
-        def checkpoint(images: np.ndarray) -> Outputs:
-            values = run.sess.run(final_outputs(run.inf_out), {run.image_pl: images[0]})
-            return {name: value.reshape(grid) for name, value in zip(OUTPUTS, values, strict=True)}
-
-        samples = [Sample.record(checkpoint, drawn_batch({**hypes, "batch_size": 1})[0])]
-
-    source = Port(
-        INPUT, (1, hypes["image_height"], hypes["image_width"], 3), "Pixels from 0 to 255, in RGB order"
-    )
+    source = Port(INPUT, shape, "Pixels from 0 to 255, in RGB order; the sides are multiples of cell_size")
     with new_graph() as graph, tf.Session(config=session_config()) as sess:
-        decoded = core.build_inference_graph(
-            hypes, run.modules, tf.placeholder(tf.float32, source.shape, INPUT)
-        )
-        outputs = [
-            tf.reshape(tensor, grid, name)
-            for name, tensor in zip(OUTPUTS, final_outputs(decoded), strict=True)
-        ]
-        restore(sess, run.checkpoint, variables_behind(outputs))
+        image = tf.placeholder(tf.float32, shape, INPUT)
+        if size:
+            decoded = final_outputs(core.build_inference_graph(hypes, run.modules, image))
+            results = [tf.reshape(tensor, _grid(hypes)) for tensor in decoded]
+        else:
+            results = list(any_size.decode(hypes, run.modules["arch"].inference(hypes, image, train=False)))
+        outputs = [tf.identity(tensor, name) for name, tensor in zip(OUTPUTS, results, strict=True)]
+        try:
+            restore(sess, run.checkpoint, variables_behind(outputs))
+        except UserError as error:  # The run's own graph has just loaded it.
+            raise ExportMismatch(f"{run.checkpoint}: does not hold FastBox's variables") from error
         graph_def = tf.graph_util.convert_variables_to_constants(sess, graph.as_graph_def(), list(OUTPUTS))
 
     ports = [
@@ -71,7 +72,30 @@ def freeze_run(path: PathLike, size: tuple[int, int] | None = None) -> FrozenMod
     conventions = {
         "preprocessing": PREPROCESSING,
         "classes": ["background", *class_names(hypes)],
+        "image_size": {"width": hypes["image_width"], "height": hypes["image_height"]},
         "cell_size": hypes["region_size"],
         "stitching_iou": hypes["tau"],
     }
     return FrozenModel(graph_def, source, ports, samples, conventions)
+
+
+def _load(path: PathLike, size: tuple[int, int] | None) -> LoadedRun:
+    resized = {"image_width": size[0], "image_height": size[1]} if size else {}
+    return load_run(path, changes={"arch": {"precision": "float32"}, **resized})
+
+
+def _grid(hypes: Hypes) -> list[int]:
+    return [1, hypes["grid_height"], hypes["grid_width"], -1]
+
+
+def _sample(run: LoadedRun, batch: int) -> Sample:
+    """Drawn scenes, and what the run's own graph makes of each."""
+
+    def checkpoint(images: np.ndarray) -> Outputs:
+        results = [run.sess.run(final_outputs(run.inf_out), {run.image_pl: image}) for image in images]
+        return {
+            name: np.concatenate([result[index].reshape(_grid(run.hypes)) for result in results])
+            for index, name in enumerate(OUTPUTS)
+        }
+
+    return Sample.record(checkpoint, drawn_batch({**run.hypes, "batch_size": batch})[0])

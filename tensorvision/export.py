@@ -24,6 +24,10 @@ Outputs = Mapping[str, np.ndarray]
 Runner = Callable[[np.ndarray], Outputs]
 
 
+class ExportMismatch(UserError):
+    """The exported model does not give its checkpoint's outputs."""
+
+
 @dataclass(frozen=True)
 class Port:
     """A float32 input or output: the name of its op, its shape with None for a free axis, and what it holds."""
@@ -92,7 +96,9 @@ def export_model(model: FrozenModel, file_format: str, path: PathLike) -> float:
         del run  # Windows moves no file that is open.
         rounding = max(sample.rounding for sample in model.samples)
         if error >= max(TOLERANCE, ROUNDING_ALLOWANCE * rounding):
-            raise UserError(f"{path}: not written: its outputs differ from the checkpoint's by {error:.2g}")
+            raise ExportMismatch(
+                f"{path}: not written: its outputs differ from the checkpoint's by {error:.2g}"
+            )
         if path.is_dir():
             shutil.rmtree(path)
         staged.replace(path)

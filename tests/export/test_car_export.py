@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from KittiBox.export import export_run
 from KittiBox.inputs.samples import resize_for_net
 from KittiBox.training import train
 from KittiBox.utils.stitching import stitch
+from tensorvision.errors import UserError
 from tensorvision.export_runtimes import open_exported
 from tensorvision.images import read_rgb
 
@@ -54,3 +56,17 @@ def test_the_script_exports_at_another_size_with_its_conventions(run, run_script
         "probabilities": (1, 3, 5, 2),
         "boxes": (1, 3, 5, 4),
     }
+
+
+def test_by_default_the_batch_and_size_are_free(run, tmp_path):
+    outputs = open_exported(export_run(run, "pb", tmp_path))(np.zeros((3, 64, 32, 3), np.float32))
+    assert outputs["boxes"].shape == (3, 2, 1, 4)
+
+
+def test_a_changed_decoder_is_noticed_and_exports_at_a_fixed_size(run, tmp_path):
+    changed = shutil.copytree(run, tmp_path / "run")
+    decoder = changed / "model_files/objective.py"
+    decoder.write_text(decoder.read_text("utf-8").replace("box_weights) * 50", "box_weights) * 40"), "utf-8")
+    with pytest.raises(UserError, match="give --size"):
+        export_run(changed, "pb", tmp_path)
+    assert export_run(changed, "pb", tmp_path, (64, 64)).is_file()
