@@ -20,7 +20,7 @@ from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.cli import Shard
 from tensorvision.errors import UserError
-from tensorvision.files import file_digest, write_text
+from tensorvision.files import file_digest, remove_partial_files, write_text
 from tensorvision.progress import say, warn
 from train_models.architectures import ARCHITECTURES
 
@@ -51,8 +51,8 @@ def _report(problems: Problems) -> None:
 class Preparation:
     """Prepares `faces` into `work`. A setting left at None stays as it last was there, or has its default.
 
-    Mining runs the earlier nets of `weights`. If none were ever named, it takes each of `default_weights` that
-    has them in turn.
+    Mining runs the earlier nets of `weights`. If that is empty or was never named, it takes the first of
+    `default_weights` that has them.
     """
 
     faces: FaceSet
@@ -100,6 +100,7 @@ class Preparation:
 
         def make() -> list[Path]:
             make_part(Shard())
+            remove_partial_files(packs.folder)
             problems = Problems(lines=list(source.problems.lines))
             packs.report_skipped(problems)
             _report(problems)
@@ -126,7 +127,7 @@ class Preparation:
             source = self._boxes
             miner = mining.Miner.find(
                 net,
-                [settings["weights"]] if "weights" in settings else self.default_weights,
+                [settings["weights"]] if settings.get("weights") else self.default_weights,
                 settings.get("thresholds", mining.THRESHOLDS),
                 settings.get("min_face", mining.MIN_FACE),
             )

@@ -1,6 +1,7 @@
 """What every command shares: argument types, and one line instead of a traceback for a user's mistake."""
 
 import argparse
+import io
 import math
 import os
 import sys
@@ -24,6 +25,8 @@ class ArgumentParser(argparse.ArgumentParser):
 
 def run(main: Callable[[], int | None]) -> NoReturn:
     """Call a command's `main`, and exit with the status that it returns."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Users' paths are in any script.
     try:
         sys.exit(main())
     except KeyboardInterrupt:

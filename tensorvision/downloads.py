@@ -26,8 +26,7 @@ def fetch(url: str, path: PathLike, sha256: str | None = None) -> Path:
     try:
         pooch.retrieve(url, sha256 and f"sha256:{sha256}", path.name, path.parent, progressbar=True)
     except requests.RequestException as error:
-        refused = error.response is not None
-        cause = f"HTTP {error.response.status_code}" if refused else type(error).__name__
+        cause = type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
         raise UserError(f"{path}: the download failed ({cause})") from error
     except ValueError as error:
         if "hash" not in str(error):

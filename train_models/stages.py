@@ -98,7 +98,7 @@ def train_cascade(preparation: Preparation, options: Options, nets: Sequence[str
             raise UserError(f"{folder}: holds weights that were trained elsewhere; name another --model-dir")
         if options.init:
             find_weights(options.init, net)
-    preparation = replace(preparation, weights=preparation.weights or str(options.model_dir.resolve()))
+    preparation = replace(preparation, weights="", default_weights=[str(options.model_dir)])
     for net in nets:
         records = _records(net, preparation)
         earlier = Recipe.read(options.prefix(net).parent)

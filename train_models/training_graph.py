@@ -88,7 +88,7 @@ def build_training_graph(
 ) -> TrainingGraph:
     """Add the net, its losses, its update and its summaries to the default graph."""
     side = ARCHITECTURES[net].side
-    shapes = ([side, side, 3], [], [4], [10])
+    shapes = ((side, side, 3), (), (4,), (10,))
     inputs = tuple(
         tf.placeholder(tf.float32, [batch_size, *shape], name)
         for name, shape in zip(INPUT_NAMES, shapes, strict=True)

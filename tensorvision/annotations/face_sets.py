@@ -25,7 +25,7 @@ _BOX_FILES = (
 )
 _LANDMARK_FILES = (
     "trainImageList.txt",
-    "list_landmarks_celeba.*",
+    "list_landmarks_celeba.txt",
     "Anno/list_landmarks_celeba.txt",
     *_RETINAFACE,
 )

@@ -1,6 +1,9 @@
 """Reads an annotation file or folder of any supported format, and finds the images that it names."""
 
+import itertools
 import os
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from tensorvision.annotations.coco import read_coco
@@ -68,20 +71,22 @@ def _read(path: Path, problems: Problems, for_landmarks: bool) -> list[Annotated
     return _read_text(path, problems, for_landmarks)
 
 
-def _existing_image(folder: Path, image: AnnotatedImage) -> Path | None:
-    named = folder / str(image.path).replace("\\", "/")
-    if os.path.isfile(named):
-        return named
-    stems = [str(named), str(named.with_suffix(""))]
+def _spellings(image: AnnotatedImage) -> Iterator[str]:
+    """The names that an annotation's image may have on disk, the likeliest first."""
+    name = str(image.path).replace("\\", "/")
+    # macOS writes accented letters in two parts.
+    yield from (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    stem, suffix = os.path.splitext(name)
+    stems = [stem if suffix.lower() in IMAGE_SUFFIXES else name]
     if image.origin.lower().endswith(".xml"):
         # Renaming a picture and its XML file leaves the old name inside.
-        stems.append(str(folder / Path(image.origin).stem))
-    suffixes = [form for suffix in (".jpg", *sorted(IMAGE_SUFFIXES)) for form in (suffix, suffix.upper())]
-    if named.suffix.lower() not in IMAGE_SUFFIXES:
-        del stems[1]
-    return next(
-        (Path(stem + suffix) for stem in stems for suffix in suffixes if os.path.isfile(stem + suffix)), None
-    )
+        stems.append(Path(image.origin).stem)
+    for stem, suffix in itertools.product(stems, (".jpg", *sorted(IMAGE_SUFFIXES))):
+        yield from (stem + suffix, stem + suffix.upper())
+
+
+def _existing_image(folder: Path, image: AnnotatedImage) -> Path | None:
+    return next(filter(os.path.isfile, (folder / name for name in _spellings(image))), None)
 
 
 def _image_folder(path: Path, images: list[AnnotatedImage]) -> Path:
@@ -109,5 +114,5 @@ def read_annotations(
     images = _read(path, problems, for_landmarks)
     folder = _image_folder(path, images) if image_folder is None else Path(image_folder)
     for image in images:
-        image.path = _existing_image(folder, image) or folder / str(image.path).replace("\\", "/")
+        image.path = _existing_image(folder, image) or folder / next(_spellings(image))
     return images

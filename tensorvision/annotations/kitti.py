@@ -22,5 +22,7 @@ def read_kitti_file(path: PathLike, problems: Problems) -> list[Label]:
             problems.add(origin, str(error))
             continue
         score = values[-1] if len(values) == _FIELDS else None
-        labels.append(Label(values[3:7], origin, name, name.lower() == "dontcare", None, *values[:2], score))
+        labels.append(
+            Label(values[3:7], origin, name, name.lower() == "dontcare", None, values[0], values[1], score)
+        )
     return labels

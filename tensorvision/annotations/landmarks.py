@@ -25,7 +25,7 @@ def _named_rows(
     for origin, row in rows:
         name, fields = split_name(row)
         try:
-            values = numbers(fields[0].split(",") if len(fields) == 1 else fields)
+            values = numbers(fields)
         except ValueError as error:
             problems.add(origin, str(error))
             continue
@@ -49,7 +49,7 @@ def read_lfw(path: PathLike, problems: Problems) -> list[AnnotatedImage]:
 
 def _celeba_rows(path: Path) -> list[tuple[str, str]]:
     rows = read_rows(path)
-    # The text form begins with a count and a header; the CSV form with the header alone.
+    # A count and a header come first, though a list that was cut down often lacks the count.
     return rows[2:] if rows and rows[0][1].isdecimal() else rows[1:]
 
 
@@ -60,7 +60,7 @@ def read_celeba(path: PathLike, problems: Problems) -> list[AnnotatedImage]:
         raise UserError(
             f"{path}: CelebA's boxes do not fit its aligned images; use list_landmarks_celeba.txt"
         )
-    box_file = path.with_name(f"list_bbox_celeba{path.suffix}")
+    box_file = path.with_name("list_bbox_celeba.txt")
     if not box_file.is_file():
         raise UserError(f"{box_file}: is missing, and CelebA's landmarks need its boxes")
     boxes = {name: corners(*box) for _, name, box in _named_rows(_celeba_rows(box_file), 4, 0, problems)}

@@ -9,7 +9,7 @@ from tensorvision.images import IMAGE_SUFFIXES
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _SUFFIXES = "|".join(re.escape(suffix) for suffix in sorted(IMAGE_SUFFIXES))
-_NAME_WITH_SUFFIX = re.compile(rf'"?(.*?(?:{_SUFFIXES}))"?(?:[\s,]+|$)(.*)', re.IGNORECASE)
+_NAME_WITH_SUFFIX = re.compile(rf'"?(.*?(?:{_SUFFIXES}))"?(?:\s+|$)(.*)', re.IGNORECASE)
 
 
 def read_rows(path: PathLike) -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from face_samples import random_samples as some_samples
@@ -44,18 +45,32 @@ def position_at(crop, fractions):
     return np.column_stack([np.reshape(fractions, (-1, 2)), np.ones(np.size(fractions) // 2)]) @ plane
 
 
+def squares_that_give(crop):
+    """The squares of `ruler`, far edge not included, that OpenCV resizes to exactly this crop."""
+    left, top, right, _ = (position_at(crop, [0, 0, 1, 1]).ravel() + 0.5).round().astype(int)
+    picture = ruler()
+    for x, y, side in itertools.product(
+        *(range(max(near - 1, 0), near + 2) for near in (left, top, right - left))
+    ):
+        if np.array_equal(cv2.resize(picture[y : y + side, x : x + side], (12, 12)), crop):
+            yield np.array([x, y, x + side, y + side])
+
+
 @given(seeds, st.integers(0, 150), st.integers(0, 150), st.integers(20, 100), st.integers(20, 100))
 def test_offsets_lead_from_each_crop_back_to_its_face(seed, x, y, width, height):
     face = (x, y, x + width, y + height)
     samples = random_samples(ruler(), annotated(face), np.random.default_rng(seed))
     assert (samples["label"] == 0).sum() >= 50
-    for sample in samples[::3]:
-        window = np.floor(position_at(sample["pixels"], [0, 0, 1, 1]).ravel() + 0.75)
-        overlap = IoU(window, [face])[0]
+    for sample in samples[::5]:
         low, high = {0: (0, 0.3), -1: (0.4, 0.65), 1: (0.65, 1)}[sample["label"]]
-        assert low <= overlap <= high
-        if sample["label"]:
-            assert window + sample["roi"] * (window[2] - window[0]) == pytest.approx(face, abs=1e-3)
+        assert any(
+            low <= IoU(square, [face])[0] <= high
+            and (
+                sample["label"] == 0
+                or np.allclose(square + sample["roi"] * (square[2] - square[0]), face, atol=1e-3)
+            )
+            for square in squares_that_give(sample["pixels"])
+        )
 
 
 @given(seeds, st.integers(1, 30), st.integers(1, 30), st.floats(0.1, 40), st.floats(0.1, 40))

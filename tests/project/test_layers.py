@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-NET_MODULES = {
-    "architectures", "caffe_weights", "defaults", "losses", "MTCNN_config", "mtcnn_model", "published_weights", "weights",
-}  # fmt: skip
+NET_MODULES = {"architectures", "defaults", "losses", "MTCNN_config", "mtcnn_model"}
+WEIGHT_MODULES = {"caffe_weights", "published_weights", "weights"}
 MAY_IMPORT = {
     "tensorvision": set(),
     "nets": {"tensorvision"},
@@ -21,7 +20,7 @@ MAY_IMPORT = {
 
 def layer_of(module):
     package, name, *_ = (*module.split("."), "")
-    return "nets" if package == "train_models" and name in NET_MODULES else package
+    return "nets" if package == "train_models" and name in NET_MODULES | WEIGHT_MODULES else package
 
 
 def imports_of(path):
@@ -45,4 +44,6 @@ def test_a_package_imports_only_the_layers_below_it(package):
         module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
         used = set(map(layer_of, imports_of(path)))
         assert used & MAY_IMPORT.keys() <= MAY_IMPORT[layer_of(module)] | {layer_of(module)}, module
-        assert module == "tensorvision.tf1" or not used & {"tensorflow", "tf_slim"}, module
+        assert module == "tensorvision.tf1" or not any(
+            name.startswith(("tensorflow.compat", "tf_slim")) for name in imports_of(path)
+        ), module

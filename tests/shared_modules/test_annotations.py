@@ -98,18 +98,12 @@ def celeba():
     }
 
 
-def celeba_csv():
-    return {
-        "list_landmarks_celeba.csv": f"image_id,lefteye_x\na b/é 1.JPG,{SPACED_POINTS.replace(' ', ',')}\n",
-        "list_bbox_celeba.csv": "image_id,x_1,y_1,width,height\na b/é 1.JPG,10,20,50,60\n",
-    }
-
-
 EDITORS = {
     "clean": lambda text: text,
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "no final newline": str.rstrip,
     "blank lines and trailing blanks": lambda text: text.replace("\n", " \t\n\n"),
+    "decomposed accents": lambda text: text.replace("é 1.JPG", "e\u0301 1.JPG"),
     "tabs": lambda text: text.replace("0 ", "0\t"),
 }
 
@@ -141,7 +135,7 @@ def test_every_box_format_gives_the_same_boxes(folder, form, editor):
 
 
 @pytest.mark.parametrize("editor", EDITORS)
-@pytest.mark.parametrize("form", [lfw, celeba, celeba_csv, retinaface, coco])
+@pytest.mark.parametrize("form", [lfw, celeba, retinaface, coco])
 def test_every_landmark_format_gives_the_same_face(folder, form, editor):
     image = save(folder, form(), editor).read_landmarks(Problems(strict=True))[0]
     assert (image.path.name, image.labels[0].box, image.labels[0].landmarks) == (

@@ -64,9 +64,9 @@ def value_in(path):
     "name", ["", "checkpoint", "m-10", "m-10.meta", "m-10.index", "m-10.data-00000-of-00001"]
 )
 def test_a_moved_checkpoint_loads_by_any_of_its_names(tmp_path, name):
-    save(tmp_path / "first" / "m-9", 9)
-    save(tmp_path / "first" / "m-10", 10)
-    moved = (tmp_path / "first").rename(tmp_path / "rün [2]")
+    save(tmp_path / "run [1]" / "m-9", 9)
+    save(tmp_path / "run [1]" / "m-10", 10)
+    moved = (tmp_path / "run [1]").rename(tmp_path / "rün [2]")
     assert value_in(moved / name) == 10
 
 
