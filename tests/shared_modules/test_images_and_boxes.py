@@ -45,6 +45,13 @@ def test_every_kind_of_image_gives_the_clean_pixels(tmp_path, name, save, expect
     assert image_size(tmp_path / name) == (9, 6)
 
 
+def test_a_jpeg_gives_the_same_pixels_whichever_library_decodes_it(tmp_path):
+    turned(tmp_path / "turned.jpg")
+    Image.fromarray(np.rot90(RGB)).save(tmp_path / "plain.jpg")
+    assert np.array_equal(read_rgb(tmp_path / "plain.jpg"), np.rot90(read_rgb(tmp_path / "turned.jpg")))
+    assert np.array_equal(read_bgr(tmp_path / "plain.jpg"), np.rot90(read_bgr(tmp_path / "turned.jpg")))
+
+
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
 def test_a_truncated_image_is_an_error(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
