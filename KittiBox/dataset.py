@@ -54,13 +54,15 @@ def read_frames(hypes: Hypes, split: str, problems: Problems) -> list[AnnotatedI
         )
     parsing = problems if split == "train" else Problems(strict=True)
     if source.is_dir() or source.suffix.lower() == ".json":
-        listed = labelled = read_annotations(source, parsing, data_path(hypes, "image_dir"))
+        labelled = read_annotations(source, parsing, data_path(hypes, "image_dir"))
+        count = len(labelled)
     else:
         listed = _read_list(source)
         labelled = [frame for entry in listed if (frame := _with_labels(hypes, source, entry, parsing))]
-    problems.refuse_if_most(source, "frames", len(labelled), len(listed))
+        count = len(listed)
+    problems.refuse_if_most(source, "frames", len(labelled), count)
     frames = [frame for frame in usable_images(labelled, problems, source) if _is_whole(frame, problems)]
-    problems.refuse_if_most(source, "frames", len(frames), len(listed))
+    problems.refuse_if_most(source, "frames", len(frames), count)
     return frames[:TRUNCATED_LENGTH] if split == "train" and lookup(hypes, "data.truncate_data") else frames
 
 

@@ -57,7 +57,7 @@ def drawn_batch(hypes: Hypes) -> list[np.ndarray]:
     samples = []
     for number in range(hypes["batch_size"]):
         pixels, boxes = _scene(np.random.default_rng(number))
-        targets = encode(hypes, boxes * scale, np.ones(len(boxes)), np.zeros((0, 4)))
+        targets = encode(hypes, np.array(boxes) * scale, np.ones(len(boxes)), np.zeros((0, 4)))
         samples.append((resize_for_net(hypes, pixels), *targets))
     return [np.array(part, np.float32) for part in zip(*samples, strict=True)]
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensorvision import frozen
-from tensorvision.checkpoints import assign_variables, find_checkpoint
+from tensorvision.checkpoints import assign_variables, find_checkpoint, readable_prefix
 from tensorvision.distributed import current_cluster
 from tensorvision.environment import cfg
 from tensorvision.errors import UserError
@@ -128,7 +128,8 @@ def load_weights(checkpoint_dir: PathLike, sess: tf.Session, saver: tf.train.Sav
     prefix = find_checkpoint(checkpoint_dir)
     logger.info("Loading %s", prefix)
     try:
-        saver.restore(sess, str(prefix))
+        with readable_prefix(prefix) as readable:
+            saver.restore(sess, readable)
     except (tf.errors.OpError, ValueError) as error:
         raise UserError(f"{prefix}: is cut short, or belongs to another network") from error
     return step_of(prefix)

@@ -14,7 +14,7 @@ from typing import Any
 from tensorvision.environment import folder_from
 from tensorvision.errors import UserError
 from tensorvision.files import PathLike, atomic_path, folder_lock, read_versioned_json, write_json
-from tensorvision.hypes import LIVE_KEYS, Hypes, as_path, merge, read_hypes
+from tensorvision.hypes import LIVE_KEYS, Hypes, as_path, lookup, merge, read_hypes
 from tensorvision.logs import create_filewrite_handler
 from tensorvision.plugins import BUNDLED, ROLES, Modules, add_paths_to_sys, load_modules, plugin_files
 
@@ -84,12 +84,17 @@ def initialize_training_folder(hypes: Hypes, files_dir: str = FILES_DIR, logging
     If another run has the same minute in its name, ``output_dir`` gets a number.
     """
     files = plugin_files(hypes)
-    folder = _claim(Path(hypes["dirs"]["output_dir"]), files_dir)
+    wanted, source = Path(hypes["dirs"]["output_dir"]), lookup(hypes, "solver.init_from")
+    if source and as_path(source).resolve().is_relative_to(wanted.resolve()) and wanted.name == DEBUG_RUN:
+        raise UserError(
+            f"{wanted}: would be cleared, but holds the weights to start from; add --save or --name"
+        )
+    folder = _claim(wanted, files_dir)
     _point_at(hypes, folder)
     (folder / "images").mkdir(exist_ok=True)
-    for name, source in files.items():
+    for name, file in files.items():
         with atomic_path(folder / files_dir / ROLES[name].copy) as copy:
-            shutil.copyfile(source, copy)
+            shutil.copyfile(file, copy)
     hypes["format_version"] = FORMAT_VERSION
     write_hypes(hypes, folder / files_dir)
     if logging:

@@ -47,7 +47,7 @@ def quick_changes(data, run, /, **changes):
         "num_inner_channel": 16,
         "rezoom_w_coords": [-0.25, 0.25],
         "rezoom_h_coords": [0],
-        "solver": {"max_steps": 4},
+        "solver": {"max_steps": 4, "learning_rates": [1e-5], "steps": None},  # so that stray boxes remain
         "logging": {"display_iter": 2, "write_iter": 3, "eval_iter": NEVER, "save_iter": NEVER},
     }
     merge(quick, changes)

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorflow.python.training.moving_averages import assign_moving_average
-
 from KittiBox.encoder import resnet_weights
 from KittiBox.encoder.features import compute_type, feature_dict
 from KittiBox.settings import RESNET_KEYS
@@ -94,6 +92,9 @@ class _Layers:
     def _statistics(self, net: tf.Tensor, averages: tuple[Any, Any]) -> tuple[Any, Any]:
         if self.is_training is None:
             return averages if self.use_averages else _moments(net)
+        # It has no public name. Imported here, it comes after tensorvision.tf1 has quietened TensorFlow.
+        from tensorflow.python.training.moving_averages import assign_moving_average
+
         moments = _moments(net)
         updates = [
             assign_moving_average(*pair, AVERAGE_DECAY) for pair in zip(averages, moments, strict=True)

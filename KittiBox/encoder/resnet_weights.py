@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from KittiBox.encoder.torchvision_weights import HubWeights, fold_normalisation
+from tensorvision.checkpoints import readable_prefix
 from tensorvision.errors import UserError
 from tensorvision.tf1 import tf
 
@@ -40,12 +41,13 @@ def pretrained_values(data_dir: Path, layers: int, shapes: dict[str, list[int]])
 def _from_checkpoint(path: Path, shapes: dict[str, list[int]]) -> dict[str, np.ndarray]:
     # The published files are single-file checkpoints of TensorFlow 0.x, which this reader also takes.
     try:
-        reader = tf.train.NewCheckpointReader(str(path))
-        stored = reader.get_variable_to_shape_map()
-        for name, shape in shapes.items():
-            if stored.get(name) != shape:
-                raise UserError(f"{path} is not this ResNet: it has no {name} of the shape {shape}.")
-        return {name: reader.get_tensor(name) for name in shapes}
+        with readable_prefix(path) as readable:
+            reader = tf.train.NewCheckpointReader(readable)
+            stored = reader.get_variable_to_shape_map()
+            for name, shape in shapes.items():
+                if stored.get(name) != shape:
+                    raise UserError(f"{path} is not this ResNet: it has no {name} of the shape {shape}.")
+            return {name: reader.get_tensor(name) for name in shapes}
     except (tf.errors.OpError, RuntimeError, IndexError) as error:
         raise UserError(
             f"{path} is not a whole checkpoint: it may be cut short, or a web page. "

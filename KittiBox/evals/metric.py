@@ -129,7 +129,8 @@ class _Pool:
             first_label += len(iou)
             first_detection += len(areas)
 
-        self._facts, self._scores, self._ignored = map(np.concatenate, (facts, scores, ignored))
+        self._facts, self._scores = np.concatenate(facts), np.concatenate(scores)
+        self._ignored = np.concatenate(ignored)
         self.heights = np.abs(np.diff(np.concatenate(boxes)[:, 1::2]))[:, 0]
 
     def counting(self, difficulty: Difficulty) -> np.ndarray:

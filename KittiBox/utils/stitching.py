@@ -6,7 +6,7 @@ comparisons are kept, since they define the detector's scores.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,7 +108,7 @@ class _Meetings:
         x, y = np.ascontiguousarray((boxes[:, :2] + boxes[:, 2:]).T / 2)
         width, height = np.ascontiguousarray((boxes[:, 2:] - boxes[:, :2]).T)
         area = width * height
-        self._pairs = []
+        self._pairs: list[tuple[Any, ...]] = []
         for start in range(0, len(boxes), ROWS_AT_ONCE):
             rows = np.s_[start : start + ROWS_AT_ONCE, None]
             across = np.minimum(right[rows], right) - np.maximum(left[rows], left)

@@ -32,7 +32,7 @@ def trained(drawn, tmp_path_factory):
 @pytest.fixture
 def run(trained, tmp_path):
     """The trained run, moved to another place."""
-    return shutil.copytree(trained, tmp_path / "moved run é")
+    return shutil.copytree(trained, tmp_path / "moved run [é]")
 
 
 @pytest.fixture(scope="session")

@@ -132,14 +132,14 @@ def test_a_class_with_a_space_goes_through_training_and_scoring(data, tmp_path):
 def test_bad_rows_and_images_are_skipped_and_counted(data, caplog):
     folder = data / "KittiBox/training"
     with (folder / "label_2/000000.txt").open("w") as labels:
-        for box in ("5 5 5 50", "50 5 5 50", "900 5 950 50", "5 5 50 x", "5 5 50 50"):
+        for box in ("5 5 5 50", "50 5 5 50", "900 5 950 50", "5 5 50 x", *["5 5 50 50"] * 9):
             labels.write(f"Car 0 0 0 {box} 0 0 0 0 0 0 0\n")
     (folder / "image_2/000001.png").unlink()
     (folder / "image_2/000002.png").write_bytes((folder / "image_2/000002.png").read_bytes()[:-200])
     (folder / "label_2/000003.txt").unlink()
     (folder / "label_2/000004.txt").write_text("")
     frames = kitti_input.read_dataset(quick_hypes(data, data), problems := Problems())
-    assert [(frame.path.stem, len(frame.labels)) for frame in frames[:2]] == [("000000", 1), ("000004", 0)]
+    assert [(frame.path.stem, len(frame.labels)) for frame in frames[:2]] == [("000000", 9), ("000004", 0)]
     places = sorted(re.search(r"\w+\.txt:\d", line)[0] for line in problems.lines)
     assert places == [f"000000.txt:{n}" for n in (1, 2, 3, 4)] + [f"train.txt:{n}" for n in (2, 3, 4)]
     samples_of(data)

@@ -123,6 +123,7 @@ def test_resnets_input_scale_and_epsilon_convert_exactly(hub, tmp_path):
 def test_the_users_resnet_checkpoint_comes_first(tmp_path, version):
     with pytest.raises(UserError, match=r"ResNet-L101\.ckpt is missing"):
         resnet_weights.pretrained_values(tmp_path, 101, {})
+    (tmp_path / "weights/tensorflow_resnet").mkdir(parents=True)
     with new_graph(), tf.Session() as sess:
         sess.run(tf.Variable([1.0, 2.0], name="scale1/beta").initializer)
         tf.train.Saver(write_version=version).save(

@@ -54,7 +54,7 @@ def test_the_three_commands_train_continue_and_analyze(example, tmp_path):
 
 
 def test_the_originals_sequence_of_calls(example):
-    hypes = json.loads((example / "hypes.json").read_text())
+    hypes = json.loads((example / "hypes.json").read_text()) | {"dirs": {"output_dir": "run [2]"}}
     utils.set_dirs(hypes, example / "hypes.json")
     utils._add_paths_to_sys(hypes)
     with (example / "disc_input.py").open("a") as plugin:
@@ -160,6 +160,8 @@ def test_a_named_folder_is_not_reused_and_debug_starts_clean(example, tmp_path):
         train.continue_training(run)
     for steps in (3, 2):
         run_example(example, dirs={"output_dir": "../debug"}, solver={"max_steps": steps})
+    with pytest.raises(UserError, match="holds the weights to start from"):
+        run_example(example, dirs={"output_dir": "../debug"}, solver={"init_from": str(tmp_path / "debug")})
     assert kept(tmp_path / "debug") == [1]
 
 
