@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from tensorvision.cores import core_count
 from tensorvision.errors import UserError
 
-__all__ = ["new_graph", "session_config", "slim", "tf", "writing"]
+__all__ = ["new_graph", "python_cause", "session_config", "slim", "tf", "writing"]
 
 
 @contextlib.contextmanager
@@ -73,3 +73,9 @@ def writing(path: object) -> Iterator[None]:
     except tf.errors.OpError as error:
         cause = error.message.split("\n\t")[0].rpartition(";")[2].strip()
         raise UserError(f"{path}: could not be written: {cause}") from error
+
+
+def python_cause(message: str) -> str:
+    """From the message of a Python op's failure, the line that names the Python error."""
+    lines = message.strip().splitlines()
+    return next((line for line in lines if "Error: " in line), lines[0])

@@ -80,7 +80,7 @@ class TrainingLoop:
         cluster = current_cluster()
         bar = progress(None, self.saver.prefix.name, total_steps, initial=first_step, unit="step")
         with deferred_interrupt() as stop, queue_runners(self.sess), cluster.peer_failures(), bar:
-            for done, values in enumerate(self.steps(first_step), first_step + 1):
+            for done, (values, upcoming) in enumerate(self.steps(first_step), first_step + 1):
                 bar.update()
                 if done % self.display == 0 or done == total_steps:
                     now = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
@@ -90,19 +90,29 @@ class TrainingLoop:
                 if stop.is_set() or done == total_steps:
                     break
                 if cluster.is_chief and done % (_EPOCHS_PER_SAVE * self.saver.steps_per_epoch) == 0:
-                    self.saver.save(self.sess, done)
+                    self._save(done, upcoming)
             if cluster.is_chief:
-                say(f"Saved {self.saver.save(self.sess, done)}")
+                say(f"Saved {self._save(done, upcoming)}")
             cluster.barrier()
 
-    def steps(self, first_step: int) -> Iterator[dict[str, float]]:
-        """Train without end, writing the summaries and giving each step's losses. The queues must be running."""
+    def steps(self, first_step: int) -> Iterator[tuple[dict[str, float], Batch]]:
+        """Train without end, giving each step's losses and the next batch. The queues must be running."""
         random_ops, worker = SeededRandomOps(self.graph.train_op, self.seed), current_cluster().index
         batch = self.sess.run(self.batches)
         for step in itertools.count(first_step):
             feed = dict(zip(self.graph.inputs, batch, strict=True)) | random_ops.feed(step, worker)
             batch, values = self._step(step, feed)
-            yield values
+            yield values, batch
+
+    def _save(self, done: int, upcoming: Batch) -> Path:
+        """Weights can be finite and yet too large to use, so they are tried on the next batch first."""
+        values = self.sess.run(self.graph.values, dict(zip(self.graph.inputs, upcoming, strict=True)))
+        self._require_finite(done, values)
+        return self.saver.save(self.sess, done)
+
+    def _require_finite(self, step: int, values: dict[str, float]) -> None:
+        if not math.isfinite(values["total_loss"]):
+            raise self.saver.divergence(step, _LOSSES.format(**values))
 
     def _step(self, step: int, feed: dict[tf.Tensor, object]) -> tuple[Batch, dict[str, float]]:
         """Update on the fed batch, and dequeue the next meanwhile."""
@@ -116,8 +126,7 @@ class TrainingLoop:
             if "histogram for" not in error.message.lower():
                 raise
             raise self.saver.divergence(step + 1, "the activations are no longer finite") from error
-        if not math.isfinite(values["total_loss"]):
-            raise self.saver.divergence(step + 1, _LOSSES.format(**values))
+        self._require_finite(step + 1, values)
         if self.writer:
             with writing(self.writer.get_logdir()):
                 self.writer.add_summary(summary, step)

@@ -120,12 +120,13 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(records, hi
     load_weights("model", "PNet")
 
 
-def test_weights_that_overflow_in_the_last_step_are_not_saved(records, monkeypatch):
+@pytest.mark.parametrize("momentum", [np.inf, 1e35])
+def test_weights_that_overflow_in_the_last_step_are_not_saved(records, monkeypatch, momentum):
     def spoil(loop):
-        checkpoints.assign_variables(loop.sess, {"conv1/biases/Momentum": np.full(10, np.inf)})
+        checkpoints.assign_variables(loop.sess, {"conv1/biases/Momentum": np.full(10, momentum)})
 
     before_step(monkeypatch, STEPS_PER_EPOCH - 1, spoil)
-    with pytest.raises(UserError, match="weights are no longer finite"):
+    with pytest.raises(UserError, match="diverged at step 6"):
         train(P_Net, "model/PNet", 1, records)
     assert saved_names("model") == []
 
