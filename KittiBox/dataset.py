@@ -82,6 +82,8 @@ def require_examples(hypes: Hypes, frames: list[AnnotatedImage]) -> None:
 def _read_list(path: Path) -> list[tuple[str, Path, Path | None]]:
     """Each line's origin, image, and label file if it names one."""
     rows = read_rows(path)
+    if not rows:
+        raise UserError(f"{path}: is empty")
     if path.resolve().parent.parent.name == "ImageSets":  # Pascal VOC's lists have only stems
         root = path.resolve().parents[2]
         images = {f.stem: f for f in (root / "JPEGImages").iterdir() if f.suffix.lower() in IMAGE_SUFFIXES}

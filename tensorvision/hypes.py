@@ -7,13 +7,14 @@ import functools
 import json
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, read_json
+from tensorvision.files import PathLike, read_json, read_text
 
 Hypes = dict[str, Any]
 
@@ -30,6 +31,13 @@ def read_hypes(path: PathLike) -> Hypes:
     hypes = read_json(path)
     if not isinstance(hypes, dict):
         raise UserError(f"{path}: hypes must be a JSON object, in braces")
+
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise UserError(f"{path}: has the key {key} twice in one section; remove one")
+
+    json.loads(read_text(path), object_pairs_hook=refuse_repeats)
     return hypes
 
 
@@ -116,7 +124,8 @@ def whole(least: int = 1) -> Kind:
 
 def one_of(*choices: Any) -> Kind:
     """Just these values."""
-    return Kind("one of " + ", ".join(map(json.dumps, choices)), lambda value: value in choices)
+    description = "one of " + ", ".join(map(json.dumps, choices))
+    return Kind(description, choices.__contains__, lambda value: choices[choices.index(value)])
 
 
 def list_of(item: Kind, least: int = 1, most: float = math.inf) -> Kind:

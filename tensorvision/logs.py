@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import sys
@@ -21,6 +22,14 @@ class _ConsoleHandler(logging.Handler):
         say(self.format(record).encode(encoding, "backslashreplace").decode(encoding))
 
 
+class _FileHandler(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk ends the run with one line, where logging would print a traceback for each message."""
+        if isinstance(error := sys.exception(), OSError):
+            raise OSError(error.errno, error.strerror, self.baseFilename) from error
+        super().handleError(record)
+
+
 def log_to_console() -> None:
     """Send the log to standard output, around any progress bar. A log that is already set up is left alone."""
     logging.basicConfig(format=LOG_FORMAT, level=logging.INFO, handlers=[_ConsoleHandler()])
@@ -31,7 +40,7 @@ def log_to_console() -> None:
 def create_filewrite_handler(logging_file: PathLike, mode: str = "w") -> logging.Handler:
     """Also write the log, from the level INFO, to a file. Returns the handler, which is on the root logger."""
     Path(logging_file).parent.mkdir(parents=True, exist_ok=True)
-    handler = logging.FileHandler(logging_file, mode, encoding="utf-8", errors="backslashreplace")
+    handler = _FileHandler(logging_file, mode, encoding="utf-8", errors="backslashreplace")
     handler.setLevel(logging.INFO)
     handler.setFormatter(logging.Formatter(LOG_FORMAT))
     root = logging.getLogger()
@@ -48,7 +57,8 @@ def close_log_files(folder: PathLike) -> None:
             os.path.abspath(folder)
         ):
             root.removeHandler(handler)
-            handler.close()
+            with contextlib.suppress(OSError):  # any failure to write has been raised already
+                handler.close()
 
 
 def print_eval_dict(eval_dict: Iterable[tuple[str, float]], prefix: str = "") -> None:

@@ -21,7 +21,7 @@ from tensorvision.randomness import SeededRandomOps
 from tensorvision.reporting import Figures, Reporter
 from tensorvision.run_checkpoints import RunCheckpoints
 from tensorvision.schedule import DISPLAY, WRITE, Schedule
-from tensorvision.tf1 import tf
+from tensorvision.tf1 import python_cause, tf
 
 # How ops complain of a NaN before it has reached the loss: as an index, or in a histogram.
 _NOT_FINITE = re.compile(r"= -\d+ is not in \[|(Nan|Infinity) in summary histogram")
@@ -54,6 +54,8 @@ def run_training(
             f"Training diverged at step {loop.step}: {cause}. Lower the learning rate. "
             + (f"The last good checkpoint is {good}." if good else "There is no good checkpoint yet.")
         ) from error
+    except tf.errors.UnknownError as error:  # a Python op, such as one that saves a picture, has raised
+        raise UserError(f"Step {loop.step} failed: {python_cause(error.message)}") from error
     except (KeyboardInterrupt, tf.errors.OutOfRangeError):
         if loop.unsaved is not None:
             loop.save(loop.unsaved)

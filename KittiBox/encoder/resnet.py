@@ -30,7 +30,6 @@ def check_hypes(hypes: Hypes) -> None:
 
 def inference(hypes: Hypes, images: tf.Tensor, train: bool = True) -> dict[str, tf.Tensor]:
     """``deep_feat`` (scale5) and ``early_feat`` (scale3) of a batch of RGB images, 0 to 255."""
-    hypes["init_function"] = _initialize
     red, green, blue = tf.split(images * resnet_weights.INPUT_SCALE, 3, 3)
     net = tf.concat([blue, green, red], 3) - resnet_weights.MEAN_BGR
     is_training = tf.constant(True, name="is_training") if train else None
@@ -47,6 +46,7 @@ def inference(hypes: Hypes, images: tf.Tensor, train: bool = True) -> dict[str, 
                 with tf.variable_scope(f"block{block}"):
                     net = layers.block(net, width, stride=2 if block == 1 and scale > 2 else 1)
         scales[scale] = net
+    hypes.update(init_function=_initialize, restore=tf.get_collection(VARIABLES))
     return feature_dict(hypes, scales[5], scales[3])
 
 
@@ -132,7 +132,7 @@ def _initialize(hypes: Hypes) -> None:
     """Initialise all variables in the default session: the encoder's, if wanted, to ImageNet's weights."""
     values = {}
     if hypes["load_pretrained"]:
-        shapes = {variable.op.name: variable.shape.as_list() for variable in tf.get_collection(VARIABLES)}
+        shapes = {variable.op.name: variable.shape.as_list() for variable in hypes["restore"]}
         data_dir = Path(hypes["dirs"]["data_dir"])
         values = resnet_weights.pretrained_values(data_dir, hypes["arch"]["layers"], shapes)
     initialize(tf.get_default_session(), values)

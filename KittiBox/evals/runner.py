@@ -30,7 +30,7 @@ def detect_into(
     ):
         found = detector.detect(rgb)
         write_result(folder / name, found, detector.class_names)
-        shown.append(found.select(found.scores >= SHOWN_SCORE))
+        shown.append(found.select(found.scores > SHOWN_SCORE))
     return shown
 
 

@@ -1,5 +1,6 @@
 """Whole runs, on drawn frames and the tiny encoder."""
 
+import errno
 import json
 import logging
 import os
@@ -255,3 +256,12 @@ def test_a_named_data_folder_that_is_missing_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setenv("TV_DIR_DATA", str(tmp_path / "absent"))
     with pytest.raises(UserError, match="absent: there is no such data folder"):
         training.train()
+
+
+def test_a_full_disk_under_the_summaries_pictures_is_one_line(drawn, tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("PIL.Image.Image.save", full)
+    with pytest.raises(UserError, match=r"^Step 0 failed: .*No space left on device.*\.jpg'$"):
+        quick_run(drawn, tmp_path / "run")

@@ -76,6 +76,20 @@ def test_the_originals_sequence_of_calls(example):
         assert sess.run(outputs["classes"], {image: np.full((5, 5, 3), (220, 80, 80))})[0, 2, 2] == 1
 
 
+def test_an_encoders_init_function_replaces_the_initialisation(example):
+    start = """
+    def start(hypes):
+        tf.global_variables_initializer().run()
+        biases.load([7] * 8)
+
+    hypes["init_function"] = start
+    return"""
+    edit(example / "convolutions.py", "\n    return", start)
+    assert final_variables(run_example(example, solver={"max_steps": 1}))["biases"] == pytest.approx(
+        7, abs=0.02
+    )
+
+
 def test_load_weights_names_a_folder_without_a_checkpoint(tmp_path):
     with (
         new_graph(),
@@ -107,6 +121,7 @@ def test_load_weights_names_a_folder_without_a_checkpoint(tmp_path):
             '"save_iter": 0',
             r"logging\.save_iter must be a whole number of 1",
         ),
+        ("hypes.json", "0.01}", '0.01, "max_steps": 5}', "has the key max_steps twice"),
         ("hypes.json", "0.01}", "0.01,}", r"hypes\.json:\d+: not valid JSON"),
         (
             "adam.py",
