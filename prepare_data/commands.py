@@ -7,7 +7,7 @@ from typing import Literal, NoReturn
 from tensorvision import cli
 from tensorvision.annotations.arguments import add_face_set_arguments, face_set_from
 from tensorvision.errors import UserError
-from train_models.defaults import MODEL_DIR
+from train_models.defaults import MODEL_DIR, SEED
 
 StepKind = Literal["crops", "landmarks", "list", "records"]
 
@@ -18,7 +18,9 @@ def add_preparation_arguments(parser: argparse.ArgumentParser) -> None:
         "--work", type=Path, metavar="DIR", help="prepared samples (default: the data folder)"
     )
     parser.add_argument(
-        "--seed", type=cli.non_negative_int, help="fixes every random choice (default: the last run's, or 0)"
+        "--seed",
+        type=cli.non_negative_int,
+        help=f"fixes every random choice (default: the last run's, or {SEED})",
     )
 
 

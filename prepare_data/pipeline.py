@@ -23,6 +23,7 @@ from tensorvision.errors import UserError
 from tensorvision.files import file_digest, remove_partial_files, write_text
 from tensorvision.progress import say, warn
 from train_models.architectures import ARCHITECTURES
+from train_models.defaults import SEED
 
 _IMAGES_PER_PACK = 32
 _LANDMARK_IMAGES_PER_PACK = 500
@@ -120,7 +121,7 @@ class Preparation:
 
         def plan_random(settings: dict[str, Any]) -> Plan:
             return self._pack_plan(
-                "crops", self._boxes, lists, side, lambda: random_samples, settings.get("seed", 0)
+                "crops", self._boxes, lists, side, lambda: random_samples, settings.get("seed", SEED)
             )
 
         def plan_mining(settings: dict[str, Any]) -> Plan:
@@ -145,7 +146,7 @@ class Preparation:
             if self.faces.landmark_file() is None and self.faces.box_file() is None:
                 raise MissingInput(f"{self.faces.folder}: holds no landmark list; name one with --landmarks")
             sampler = functools.partial(landmark_samples, side=side)
-            seed = settings.get("seed", 0)
+            seed = settings.get("seed", SEED)
             return self._pack_plan(
                 "landmarks", self._landmarks, {LANDMARK: path}, side, lambda: sampler, seed
             )
@@ -156,7 +157,7 @@ class Preparation:
         path, side = layout.random_background_list(net), ARCHITECTURES[net].side
 
         def plan(settings: dict[str, Any]) -> Plan:
-            sampler, seed = functools.partial(random_backgrounds, side=side), settings.get("seed", 0)
+            sampler, seed = functools.partial(random_backgrounds, side=side), settings.get("seed", SEED)
             return self._pack_plan(
                 "backgrounds", self._boxes, {BACKGROUND: path}, side, lambda: sampler, seed
             )
@@ -181,7 +182,7 @@ class Preparation:
         path = layout.records_folder(net) / layout.list_name(net)
 
         def plan(settings: dict[str, Any]) -> Plan:
-            lists, seed = self._crop_lists(net), settings.get("seed", 0)
+            lists, seed = self._crop_lists(net), settings.get("seed", SEED)
 
             def make() -> list[Path]:
                 lines = {label: sample_lists.read_lines(file) for label, file in lists.items()}
@@ -207,7 +208,7 @@ class Preparation:
 
         def plan(settings: dict[str, Any]) -> Plan:
             source = self.run(self.list_step(net)) / folder / layout.list_name(net)
-            seed = settings.get("seed", 0)
+            seed = settings.get("seed", SEED)
             return Plan(
                 fingerprint(seed, file_digest(source)), lambda: self._write_records(net, source, seed)
             )

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 MODEL_DIR = Path("data", "MTCNN_model")
 LOG_DIR = Path("logs")
+# The original has no seed. This is the one of KittiBox's hypes.
+SEED = 1
 
 
 class Defaults(NamedTuple):

@@ -10,7 +10,7 @@ from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.files import folder_lock
 from tensorvision.progress import say
-from train_models.defaults import DEFAULTS, LOG_DIR, MODEL_DIR
+from train_models.defaults import DEFAULTS, LOG_DIR, MODEL_DIR, SEED
 from train_models.epoch_checkpoints import saved_checkpoints
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.recipe import Recipe
@@ -43,7 +43,7 @@ class Options:
         seed, lr, distort = (
             (earlier.seed, earlier.base_lr, earlier.color_distort)
             if earlier
-            else (0, DEFAULTS[net].lr, False)
+            else (SEED, DEFAULTS[net].lr, False)
         )
         return (
             seed if self.seed is None else self.seed,

@@ -16,6 +16,7 @@ from tensorvision.files import PathLike, folder_lock
 from tensorvision.progress import say, warn
 from tensorvision.tf1 import new_graph, tf
 from train_models.architectures import ARCHITECTURES, Architecture
+from train_models.defaults import LOG_DIR, SEED
 from train_models.epoch_checkpoints import EpochSaver, saved_checkpoints, saved_step
 from train_models.MTCNN_config import config
 from train_models.recipe import Recipe
@@ -55,8 +56,8 @@ def train(
     display: int = 200,
     base_lr: float = 0.01,
     *,
-    log_dir: PathLike = "logs",
-    seed: int = 0,
+    log_dir: PathLike = LOG_DIR,
+    seed: int = SEED,
     resume: bool = False,
     init: PathLike | None = None,
     histogram_interval: int | None = None,

@@ -14,7 +14,7 @@ from tensorvision.errors import UserError
 from tensorvision.interrupt import deferred_interrupt
 from tensorvision.progress import progress, say
 from tensorvision.randomness import SeededRandomOps
-from tensorvision.tf1 import tf, writing
+from tensorvision.tf1 import python_cause, tf, writing
 from train_models.epoch_checkpoints import EpochSaver
 from train_models.training_graph import TrainingGraph
 
@@ -40,13 +40,7 @@ def queue_runners(sess: tf.Session) -> Iterator[None]:
         try:
             coordinator.join(threads)
         except tf.errors.OpError as error:
-            raise UserError(f"reading the samples failed: {_python_cause(error.message)}") from error
-
-
-def _python_cause(message: str) -> str:
-    return next(
-        (line for line in message.splitlines() if "Error: " in line), message.strip().partition("\n")[0]
-    )
+            raise UserError(f"reading the samples failed: {python_cause(error.message)}") from error
 
 
 @contextlib.contextmanager

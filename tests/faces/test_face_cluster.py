@@ -74,7 +74,7 @@ def lone_gradients(records, worker):
 
 
 def test_the_update_is_the_mean_of_the_workers_gradients(start_workers, tmp_path):
-    workers = start_workers("--epochs", 1, "--lr", 0.1)
+    workers = start_workers("--epochs", 1, "--lr", 0.1, "--seed", 0)
     (start, first), (_, second) = (
         lone_gradients(tmp_path / "data/imglists/PNet", worker) for worker in range(2)
     )
