@@ -11,6 +11,7 @@ from pathlib import Path
 from prepare_data.read_tfrecord_v2 import Batch
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
+from tensorvision.events import flush_events, mark_start
 from tensorvision.interrupt import deferred_interrupt
 from tensorvision.progress import progress, say
 from tensorvision.randomness import SeededRandomOps
@@ -48,13 +49,9 @@ def summary_writer(folder: Path, graph: tf.Graph, first_step: int) -> Iterator[t
     folder.mkdir(parents=True, exist_ok=True)
     with writing(folder):
         writer = tf.summary.FileWriter(str(folder), graph, max_queue=1000, flush_secs=10)
-        # TensorBoard then drops what a killed run wrote after its last checkpoint.
-        writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), first_step)
-    try:
+    with contextlib.closing(writer):
+        mark_start(writer, first_step)
         yield writer
-    finally:
-        with writing(folder):
-            writer.close()
 
 
 @dataclass(frozen=True)
@@ -102,7 +99,9 @@ class TrainingLoop:
         """Weights can be finite and yet too large to use, so they are tried on the next batch first."""
         values = self.sess.run(self.graph.values, dict(zip(self.graph.inputs, upcoming, strict=True)))
         self._require_finite(done, values)
-        return self.saver.save(self.sess, done)
+        saved = self.saver.save(self.sess, done)
+        flush_events(self.writer)
+        return saved
 
     def _require_finite(self, step: int, values: dict[str, float]) -> None:
         if not math.isfinite(values["total_loss"]):
@@ -122,6 +121,5 @@ class TrainingLoop:
             raise self.saver.divergence(step + 1, "the activations are no longer finite") from error
         self._require_finite(step + 1, values)
         if self.writer:
-            with writing(self.writer.get_logdir()):
-                self.writer.add_summary(summary, step)
+            self.writer.add_summary(summary, step)
         return batch, values

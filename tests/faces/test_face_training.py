@@ -1,6 +1,7 @@
 import os
 import signal
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -138,6 +139,15 @@ def test_an_error_in_an_enqueuing_thread_stops_the_run_with_its_cause(records, m
     monkeypatch.setattr(RecordFile, "__getitem__", fail)
     with pytest.raises(UserError, match=r"reading the samples failed: .*the disk has gone"):
         train(P_Net, "model/PNet", 1, records)
+
+
+def test_a_log_disk_that_fills_stops_the_run_after_a_save(records, monkeypatch):
+    before_step(
+        monkeypatch, 3, lambda _: monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    )
+    with pytest.raises(OSError, match=r"No space left on device: 'logs"):
+        train(P_Net, "model/PNet", 6, records)
+    assert saved_names("model") == ["PNet-2"]
 
 
 def test_a_set_without_landmarks_or_parts_and_smaller_than_a_batch_trains(tmp_path):

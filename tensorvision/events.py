@@ -1,0 +1,22 @@
+"""TensorBoard's event files: what both training loops do with them."""
+
+import errno
+import os
+import shutil
+
+from tensorvision.tf1 import tf, writing
+
+
+def flush_events(writer: tf.summary.FileWriter) -> None:
+    folder = writer.get_logdir()
+    with writing(folder):
+        writer.flush()
+    # TensorFlow's writer drops what does not fit, without a word.
+    if shutil.disk_usage(folder).free == 0:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder)
+
+
+def mark_start(writer: tf.summary.FileWriter, step: int) -> None:
+    """Have TensorBoard drop what a killed run wrote from `step` on, after its last checkpoint."""
+    writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), step)
+    flush_events(writer)
