@@ -160,7 +160,7 @@ def launch(setting: Setting) -> Iterator[Result]:
         "KittiBox/train.py until its first step starts": Training(setting, "Training from step"),
         "KittiBox/train.py --help": script("KittiBox/train.py", "--help"),
     }
-    seconds = interleave(contenders | {"import": Command(IMPORT)}, rounds=3)
+    seconds = interleave(contenders | {"import": Command(IMPORT)}, rounds=3, warm_up=0)
     for work in contenders:
         note = f"{seconds[work] - seconds['import']:+.1f} s"
         yield Result(work, seconds[work], "`import tensorflow`", seconds["import"], note=note)

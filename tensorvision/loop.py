@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
+from tensorvision.events import mark_start
 from tensorvision.frozen import FeatureCache
 from tensorvision.hypes import Hypes, lookup, seed_of
 from tensorvision.interrupt import deferred_interrupt, termination_as_interrupt
@@ -24,7 +25,7 @@ from tensorvision.schedule import DISPLAY, WRITE, Schedule
 from tensorvision.tf1 import python_cause, tf
 
 # How ops complain of a NaN before it has reached the loss: as an index, or in a histogram.
-_NOT_FINITE = re.compile(r"= -\d+ is not in \[|(Nan|Infinity) in summary histogram")
+_NOT_FINITE = re.compile(r"= -\d+ is not in \[|(Nan|Infinity) in (summary )?histogram", re.IGNORECASE)
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ def run_training(
     ``tv_graph`` is ``build_training_graph``'s dict, with ``image_pl`` and ``inf_out`` added, and ``tv_sess`` is
     ``start_tv_session``'s. Whatever stops the run, its progress is saved, unless it has diverged.
     """
+    if tv_sess["writer"] is not None:
+        mark_start(tv_sess["writer"], start_step)
     loop = _Loop(hypes, modules, tv_graph, tv_sess)
     try:
         with termination_as_interrupt(), current_cluster().peer_failures():
@@ -91,8 +94,6 @@ class _Loop:
     def run(self, start_step: int) -> None:
         schedule = self._schedule
         logger.info("Training from step %d of %d.", start_step, schedule.max_steps)
-        if self._cluster.is_chief:
-            self._reporter.start(start_step)
         steps = range(start_step, schedule.max_steps)
         for step in progress(
             steps, "Training", schedule.max_steps, initial=start_step, unit="step", disable=None

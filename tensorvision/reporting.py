@@ -11,12 +11,13 @@ import numpy as np
 from PIL import Image
 
 from tensorvision.environment import cfg
+from tensorvision.events import flush_events
 from tensorvision.hypes import Hypes, lookup
 from tensorvision.images import IMAGE_SUFFIXES, write_rgb
 from tensorvision.logs import print_eval_dict
 from tensorvision.schedule import Schedule
 from tensorvision.smoothing import ExpoSmoother, MedianSmoother
-from tensorvision.tf1 import tf, writing
+from tensorvision.tf1 import tf
 
 Figures = Sequence[tuple[str, float]]
 Pictures = Sequence[tuple[str, np.ndarray]]
@@ -74,7 +75,7 @@ class Reporter:
         self._scalars("training", [("total_loss", loss), ("learning_rate", rate)], step)
         for kind, pairs in figures.items():
             self._scalars(f"Eval/{kind}", pairs, step)
-        self._flush()
+        flush_events(self._writer)
 
     def evaluation(self, step: int, figures: Figures, pictures: Pictures | None) -> None:
         """Log and write the ``eval`` plug-in's results, and its first picture."""
@@ -93,20 +94,11 @@ class Reporter:
                 height=len(image), width=len(image[0]), encoded_image_string=png.getvalue()
             )
             self._writer.add_summary(tf.Summary(value=[{"tag": f"{name}/image/0", "image": picture}]), step)
-        self._flush()
+        flush_events(self._writer)
 
     def save_latest_pictures(self, step: int) -> None:
         """Save all pictures of the latest evaluation, if there has been one."""
         save_pictures(self._image_dir / f"{step}_images", self._pictures)
-
-    def start(self, step: int) -> None:
-        """Have TensorBoard drop what a killed run wrote from ``step`` on, after its last checkpoint."""
-        self._writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), step)
-        self._flush()
-
-    def _flush(self) -> None:
-        with writing(self._writer.get_logdir()):
-            self._writer.flush()
 
     def _scalars(self, section: str, figures: Figures, step: int) -> None:
         values = [{"tag": f"{section}/{name}", "simple_value": float(value)} for name, value in figures]
