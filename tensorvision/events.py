@@ -9,11 +9,11 @@ from tensorvision.tf1 import tf, writing
 
 def flush_events(writer: tf.summary.FileWriter) -> None:
     folder = writer.get_logdir()
-    with writing(folder):
-        writer.flush()
-    # TensorFlow's writer drops what does not fit, without a word.
+    # On a full disk TensorFlow's writer may drop events without a word, or die in its own thread.
     if shutil.disk_usage(folder).free == 0:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder)
+    with writing(folder):
+        writer.flush()
 
 
 def mark_start(writer: tf.summary.FileWriter, step: int) -> None:

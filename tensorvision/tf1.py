@@ -70,8 +70,8 @@ def writing(path: object) -> Iterator[None]:
     """Turn TensorFlow's failure to write `path`, as on a full disk, into one line."""
     try:
         yield
-    except tf.errors.OpError as error:
-        cause = error.message.split("\n\t")[0].rpartition(";")[2].strip()
+    except (tf.errors.OpError, RuntimeError) as error:  # The event writer raises the second.
+        cause = getattr(error, "message", str(error)).split("\n\t")[0].rpartition(";")[2].strip()
         raise UserError(f"{path}: could not be written: {cause}") from error
 
 

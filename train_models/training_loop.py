@@ -49,9 +49,12 @@ def summary_writer(folder: Path, graph: tf.Graph, first_step: int) -> Iterator[t
     folder.mkdir(parents=True, exist_ok=True)
     with writing(folder):
         writer = tf.summary.FileWriter(str(folder), graph, max_queue=1000, flush_secs=10)
-    with contextlib.closing(writer):
+    try:
         mark_start(writer, first_step)
         yield writer
+    finally:
+        with writing(folder):
+            writer.close()
 
 
 @dataclass(frozen=True)
@@ -121,5 +124,6 @@ class TrainingLoop:
             raise self.saver.divergence(step + 1, "the activations are no longer finite") from error
         self._require_finite(step + 1, values)
         if self.writer:
-            self.writer.add_summary(summary, step)
+            with writing(self.writer.get_logdir()):
+                self.writer.add_summary(summary, step)
         return batch, values
