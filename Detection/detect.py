@@ -12,7 +12,8 @@ if not __package__:
 
 from Detection import load_detector
 from Detection.arguments import add_detector_arguments, detector_settings
-from Detection.settings import CROP_SIZE, LARGEST_CROP_SIZE
+from Detection.quick_start import import_tensorflow
+from Detection.settings import CROP_SIZE, LARGEST_CROP_SIZE, check_settings
 from tensorvision import cli
 from tensorvision.errors import UserError
 
@@ -34,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="the side of a crop (default: %(default)s)",
     )
     arguments = parser.parse_args(argv)
+    check_settings(arguments.min_face, arguments.scale_factor, arguments.thresholds, depth=3)
     if arguments.crop_size > LARGEST_CROP_SIZE:
         parser.error(f"--crop-size must be at most {LARGEST_CROP_SIZE}")
 
@@ -53,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     failed = False
     with _lines_to(arguments.json) as lines:
+        import_tensorflow()
         detector = load_detector(arguments.weights, **detector_settings(arguments))
         records = detect_in_files(detector, files, arguments.draw, arguments.crops, arguments.crop_size)
         total = None if any(file.is_video for file in files) else len(files)
