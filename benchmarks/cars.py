@@ -88,10 +88,10 @@ def bare_step_seconds() -> float:
 
 
 def step(setting: Setting) -> Iterator[Result]:
-    """Steps 1 and 2 of train.py, by its own status line, in turns with the bare step."""
+    """Steps 1 and 2 of train.py, by its own status line, and then the bare step."""
     trainings = {precision: Training(setting, "Step 2/", precision) for precision in PRECISIONS}
     contenders = {precision: training.step_seconds for precision, training in trainings.items()}
-    seconds = interleave(contenders | {"bare": bare_step_seconds}, rounds=2, warm_up=0)
+    seconds = interleave(contenders | {"bare": bare_step_seconds}, rounds=1, warm_up=0)
     single, half, bare_seconds = seconds.values()
     yield Result(
         "KittiBox step, float32",
