@@ -12,10 +12,10 @@ if not __package__:
 
 from Detection import load_detector
 from Detection.arguments import add_detector_arguments, detector_settings
-from Detection.quick_start import import_tensorflow
 from Detection.settings import CROP_SIZE, LARGEST_CROP_SIZE, check_settings
 from tensorvision import cli
 from tensorvision.errors import UserError
+from tensorvision.quick_start import import_tensorflow
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from Detection.inference_graph import build_features, fast_prelu, linear, unchanged
 from tensorvision import checkpoints
 from tensorvision.files import PathLike
-from tensorvision.tf1 import new_graph, session_config, tf
+from tensorvision.tf1 import bind, new_graph, session_config, tf
 from train_models.architectures import PIXEL_MEAN, PIXEL_SCALE
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.weights import NetWeights, load_weights
@@ -56,18 +56,11 @@ class LeanNet:
         config.inter_op_parallelism_threads = -1  # On the caller's thread.
         self._session = tf.Session(graph=graph, config=config)
         if side:
-            self._run_crops = self._bind([self._pixels], self._heads)
+            self._run_crops = bind(self._session, [self._pixels], self._heads)
         else:
-            self._run_scan = self._bind([self._pixels, self._hidden, self._least_margin], self._likely_cells)
-
-    def _bind(
-        self, feeds: list[tf.Tensor], fetches: tuple[tf.Tensor, ...]
-    ) -> Callable[..., list[np.ndarray]]:
-        """`Session.run` spends a twentieth of a detection in Python, holding the GIL. Keras took this way too."""
-        from tensorflow.core.protobuf.config_pb2 import CallableOptions
-
-        options = CallableOptions(feed=[feed.name for feed in feeds], fetch=[fetch.name for fetch in fetches])
-        return self._session._make_callable_from_options(options)
+            self._run_scan = bind(
+                self._session, [self._pixels, self._hidden, self._least_margin], self._likely_cells
+            )
 
     def _hide(self, activations: tf.Tensor) -> tf.Tensor:
         channels = activations.shape[-1]

@@ -23,14 +23,14 @@ from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.cores import parallel_map
 from tensorvision.files import write_text
 from tensorvision.images import read_bgr
-from tensorvision.tf1 import new_graph, session_config, tf
+from tensorvision.tf1 import new_graph, tf
 from train_models.architectures import ARCHITECTURES
 from train_models.defaults import DEFAULTS
 from train_models.epoch_checkpoints import EpochSaver
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.training_graph import build_training_graph, read_batches
-from train_models.training_loop import TrainingLoop, queue_runners, summary_writer
+from train_models.training_loop import TrainingLoop, queue_runners, summary_writer, training_config
 from train_models.training_set import TrainingSet
 
 _STEPS_PER_ROUND = {"PNet": 200, "RNet": 30, "ONet": 8}
@@ -49,7 +49,7 @@ def _noise_records(folder: Path, net: str) -> TrainingSet:
 
 def training_step(net: str, setting: Setting) -> Iterator[Result]:
     training_set, count = _noise_records(setting.scratch, net), _STEPS_PER_ROUND[net]
-    with new_graph() as tf_graph, tf.Session(config=session_config()) as sess:
+    with new_graph() as tf_graph, tf.Session(config=training_config(net)) as sess:
         batches = read_batches(net, training_set.files, SampleOrder(mirrors=True))
         graph = build_training_graph(NET_FACTORIES[net], net, config.BATCH_SIZE, training_set.samples, 0.001)
         sess.run(graph.init_op)
@@ -58,7 +58,7 @@ def training_step(net: str, setting: Setting) -> Iterator[Result]:
             steps = TrainingLoop(sess, graph, batches, saver, writer, 0, display, display).steps(0)
             feed = dict(zip(graph.inputs, sess.run(batches), strict=True))
             contenders = {
-                "whole": timed(lambda: list(itertools.islice(steps, count))),
+                "whole": timed(lambda: [values for values, _ in itertools.islice(steps, count)]),
                 "bare": timed(lambda: [sess.run(graph.train_op, feed) for _ in range(count)]),
             }
             seconds = interleave(contenders, _ROUNDS)

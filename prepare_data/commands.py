@@ -7,6 +7,7 @@ from typing import Literal, NoReturn
 from tensorvision import cli
 from tensorvision.annotations.arguments import add_face_set_arguments, face_set_from
 from tensorvision.errors import UserError
+from tensorvision.quick_start import import_tensorflow
 from train_models.defaults import MODEL_DIR, SEED
 
 StepKind = Literal["crops", "landmarks", "list", "records"]
@@ -61,6 +62,8 @@ def _parse(kind: StepKind, net: str | None, description: str | None) -> argparse
 
 
 def _run_step(kind: StepKind, arguments: argparse.Namespace) -> None:
+    if kind == "records" or (kind == "crops" and arguments.net != "PNet"):
+        import_tensorflow()
     from prepare_data.pipeline import Preparation
 
     faces = face_set_from(arguments)

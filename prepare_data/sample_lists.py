@@ -21,7 +21,7 @@ from tensorvision.files import atomic_path, read_text
 from tensorvision.images import read_bgr
 
 _TARGETS = {FACE: ("roi", 4), PART: ("roi", 4), BACKGROUND: ("roi", 0), LANDMARK: ("landmark", 10)}
-_LINE = re.compile(r"\s*(.+?(?:\.npy|\.[A-Za-z]{3,4}))(?:#(\d+))?\s+(0|1|-1|-2)(?=\s|$)(.*)")
+_LINE = re.compile(r"\s*((?:[^.]*+\.)+?[A-Za-z]{3,4})(?:#(\d+))?\s+(0|1|-1|-2)(?=\s|$)(.*)")
 _MOST_FACES = 250_000
 
 

@@ -16,6 +16,9 @@ from tensorvision.images import IMAGE_SUFFIXES
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"})
 _DEFAULT_FPS = 25.0
+# These list their frames; for the others the count is a guess. A trimmed clip still lists some that it hides.
+_INDEXED_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov")
+_LEAST_SHARE_OF_FRAMES = 0.75
 
 # Failures are reported in one line of ours, not in the decoders' logs.
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
@@ -97,12 +100,17 @@ def video_fps(path: PathLike) -> float:
 def read_video(path: PathLike) -> Iterator[np.ndarray]:
     """A video's frames, as H×W×3 uint8 BGR."""
     with _capture(path) as capture:
-        decoded, frame = capture.read()
-        if not decoded:
+        count = 0
+        while (result := capture.read())[0]:
+            count += 1
+            yield result[1]
+        if not count:
             raise UserError(f"{path}: has no frame that can be decoded")
-        while decoded:
-            yield frame
-            decoded, frame = capture.read()
+        listed = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+        if Path(path).suffix.lower() in _INDEXED_SUFFIXES and count < _LEAST_SHARE_OF_FRAMES * listed:
+            raise UserError(
+                f"{path}: is cut short or damaged; only {count} of its {listed} frames can be decoded"
+            )
 
 
 @contextlib.contextmanager

@@ -5,12 +5,13 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from tensorvision.cores import core_count
 from tensorvision.errors import UserError
 
-__all__ = ["new_graph", "python_cause", "session_config", "slim", "tf", "writing"]
+__all__ = ["bind", "new_graph", "python_cause", "session_config", "slim", "tf", "writing"]
 
 
 @contextlib.contextmanager
@@ -79,3 +80,19 @@ def python_cause(message: str) -> str:
     """From the message of a Python op's failure, the line that names the Python error."""
     lines = message.strip().splitlines()
     return next((line for line in lines if "Error: " in line), lines[0])
+
+
+def bind(
+    sess: tf.Session,
+    feeds: Sequence[tf.Tensor],
+    fetches: Sequence[tf.Tensor],
+    targets: Sequence[tf.Operation] = (),
+) -> Callable[..., list[Any]]:
+    """`sess.run` for fixed feeds and fetches, without its time in Python. It takes arrays of the feeds' own types.
+
+    TensorFlow 1's Keras ran its steps this way.
+    """
+    from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
+    feed, fetch, target = ([node.name for node in nodes] for nodes in (feeds, fetches, targets))
+    return sess._make_callable_from_options(CallableOptions(feed=feed, fetch=fetch, target=target))

@@ -7,6 +7,7 @@ from typing import NoReturn
 from prepare_data.commands import add_preparation_arguments, add_weights_argument, weights_setting
 from tensorvision import cli
 from tensorvision.annotations.arguments import DEFAULT_DATA, face_set_from
+from tensorvision.quick_start import import_tensorflow
 from train_models.defaults import DEFAULTS, LOG_DIR, MODEL_DIR
 
 _DEMO = Path("demo")
@@ -81,6 +82,7 @@ def _train(nets: list[str], arguments: argparse.Namespace) -> None:
         _set_up_demonstration(arguments)
         epochs = _DEMO_EPOCHS | epochs
 
+    import_tensorflow()
     from prepare_data.pipeline import Preparation
     from train_models.stages import Options, train_cascade, train_stage
 

@@ -7,6 +7,7 @@ if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from tensorvision import cli
+from tensorvision.quick_start import import_tensorflow
 
 
 def main() -> int:
@@ -17,6 +18,7 @@ def main() -> int:
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
     arguments = parser.parse_args()
 
+    import_tensorflow()
     from train_models.comparison import compare_checkpoint
 
     return compare_checkpoint(arguments.checkpoint).publish(arguments.json)

@@ -27,7 +27,7 @@ from train_models.training_graph import (
     read_batches,
     train_model,
 )
-from train_models.training_loop import TrainingLoop, summary_writer
+from train_models.training_loop import TrainingLoop, summary_writer, training_config
 from train_models.training_set import TrainingSet
 from train_models.weights import load_weights
 
@@ -113,7 +113,7 @@ def train(
             net_factory, net, batches[1].shape[0], samples_per_worker, base_lr, color_distort
         )
 
-        sess = stack.enter_context(cluster.session())
+        sess = stack.enter_context(cluster.session(training_config(net)))
         sess.run(graph.init_op)
         if checkpoint:
             checkpoints.restore(sess, checkpoint)

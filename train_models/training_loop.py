@@ -1,12 +1,14 @@
 """The one loop that steps all three nets, and what hangs on it: summaries, the log line and checkpoints."""
 
 import contextlib
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from prepare_data.read_tfrecord_v2 import Batch
 from tensorvision.distributed import current_cluster
@@ -15,7 +17,7 @@ from tensorvision.events import flush_events, mark_start
 from tensorvision.interrupt import deferred_interrupt
 from tensorvision.progress import progress, say
 from tensorvision.randomness import SeededRandomOps
-from tensorvision.tf1 import python_cause, tf, writing
+from tensorvision.tf1 import bind, python_cause, session_config, tf, writing
 from train_models.epoch_checkpoints import EpochSaver
 from train_models.training_graph import TrainingGraph
 
@@ -27,6 +29,14 @@ _LOSSES = (
 _LOG_LINE = (
     f"{{time}} : Step: {{step}}/{{total}}, accuracy: {{cls_accuracy:.6f}}, {_LOSSES}, lr: {{learning_rate:g}}"
 )
+
+
+def training_config(net: str) -> tf.ConfigProto:
+    config = session_config()
+    if net == "PNet":
+        # Its ops are too small to split, so they run side by side instead.
+        config.intra_op_parallelism_threads = 1
+    return config
 
 
 @contextlib.contextmanager
@@ -92,10 +102,19 @@ class TrainingLoop:
     def steps(self, first_step: int) -> Iterator[tuple[dict[str, float], Batch]]:
         """Train without end, giving each step's losses and the next batch. The queues must be running."""
         random_ops, worker = SeededRandomOps(self.graph.train_op, self.seed), current_cluster().index
+        feeds = [*self.graph.inputs, *random_ops.feed(0)]
+        # Each update dequeues the next batch meanwhile.
+        fetches = [*self.batches, *self.graph.values.values()]
+        plain, with_histograms = (
+            bind(self.sess, feeds, [summaries, *fetches], [self.graph.train_op])
+            for summaries in (self.graph.scalar_summaries, self.graph.all_summaries)
+        )
         batch = self.sess.run(self.batches)
         for step in itertools.count(first_step):
-            feed = dict(zip(self.graph.inputs, batch, strict=True)) | random_ops.feed(step, worker)
-            batch, values = self._step(step, feed)
+            update = with_histograms if step % self.histogram_interval == 0 else plain
+            values, batch = self._step(
+                step, functools.partial(update, *batch, *random_ops.feed(step, worker).values())
+            )
             yield values, batch
 
     def _save(self, done: int, upcoming: Batch) -> Path:
@@ -110,20 +129,17 @@ class TrainingLoop:
         if not math.isfinite(values["total_loss"]):
             raise self.saver.divergence(step, _LOSSES.format(**values))
 
-    def _step(self, step: int, feed: dict[tf.Tensor, object]) -> tuple[Batch, dict[str, float]]:
-        """Update on the fed batch, and dequeue the next meanwhile."""
-        with_histograms = step % self.histogram_interval == 0
-        summaries = self.graph.all_summaries if with_histograms else self.graph.scalar_summaries
+    def _step(self, step: int, update: Callable[[], list[Any]]) -> tuple[dict[str, float], Batch]:
         try:
-            _, batch, values, summary = self.sess.run(
-                (self.graph.train_op, self.batches, self.graph.values, summaries), feed
-            )
+            summary, *fetched = update()
         except tf.errors.InvalidArgumentError as error:
             if "histogram for" not in error.message.lower():
                 raise
             raise self.saver.divergence(step + 1, "the activations are no longer finite") from error
+        batch = tuple(fetched[: len(self.batches)])
+        values = dict(zip(self.graph.values, map(float, fetched[len(batch) :]), strict=True))
         self._require_finite(step + 1, values)
         if self.writer:
             with writing(self.writer.get_logdir()):
                 self.writer.add_summary(summary, step)
-        return batch, values
+        return values, batch

@@ -11,7 +11,7 @@ from tensorvision import images
 from tensorvision.boxes import iou
 from tensorvision.errors import UserError
 from tensorvision.images import image_size, read_bgr, read_rgb
-from tensorvision.media import find_media, output_paths
+from tensorvision.media import find_media, output_paths, read_video, video_writer
 
 RGB = np.random.default_rng(0).integers(0, 4, (6, 9, 3), np.uint8) * 85
 GREY = RGB[..., :1].repeat(3, axis=2)
@@ -59,6 +59,18 @@ def test_a_truncated_image_is_an_error(tmp_path, suffix):
     os.truncate(path, path.stat().st_size // 2)
     with pytest.raises(UserError, match=f"a{suffix}: "):
         read_rgb(path)
+
+
+@pytest.mark.parametrize("suffix", [".avi", ".mp4"])
+def test_a_truncated_video_is_an_error(tmp_path, suffix):
+    path = tmp_path / f"a{suffix}"
+    with video_writer(path, fps=10) as append:
+        for frame in np.random.default_rng(0).integers(0, 256, (30, 64, 64, 3), np.uint8):
+            append(frame)
+    assert len(list(read_video(path))) == 30
+    os.truncate(path, path.stat().st_size // 2)
+    with pytest.raises(UserError, match="cut short"):
+        list(read_video(path))
 
 
 def test_a_huge_image_is_refused_from_its_header(tmp_path):
