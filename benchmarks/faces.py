@@ -108,7 +108,7 @@ def _annotation_file(path: Path, images: list[AnnotatedImage]) -> Path:
 
 
 def mining_time(setting: Setting) -> Iterator[Result]:
-    images, folders = FaceSet(setting.data / "faces").read_boxes(Problems())[::8], _fresh_folders(setting)
+    images, folders = FaceSet(setting.data / "faces").read_boxes(Problems())[::12], _fresh_folders(setting)
     faces = FaceSet(setting.scratch, _annotation_file(setting.scratch / "boxes.txt", images))
 
     def mine(net: str) -> None:
@@ -131,7 +131,7 @@ def mining_time(setting: Setting) -> Iterator[Result]:
 
 def growth(setting: Setting) -> Iterator[Result]:
     """Whole commands on a tenth of the images, and on all of them."""
-    images = FaceSet(setting.data / "faces").read_boxes(Problems())
+    images = FaceSet(setting.data / "faces").read_boxes(Problems())[:640]
     commands = {
         "tensorvision/check_data.py": lambda work: ["--sheet", work / "sheet.jpg"],
         "prepare_data/gen_PNet_tfrecords.py": lambda work: ["--work", work],

@@ -4,7 +4,6 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,15 @@ from pathlib import Path
 from tensorvision.errors import UserError
 
 ROOT = Path(__file__).resolve().parents[1]
+
+# A process's peak memory starts at that of its parent, so a small process in between starts each command.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -76,18 +84,14 @@ class Command:
         self.output = ""
 
     def __call__(self) -> float:
-        with tempfile.TemporaryFile("w+", encoding="utf-8") as log:
-            start = time.perf_counter()
-            process = subprocess.Popen(self.arguments, env=self.env, stdout=log, stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - start
-            process.returncode = os.waitstatus_to_exitcode(status)
-            log.seek(0)
-            self.output = log.read()
-        if process.returncode:
+        launcher = [sys.executable, "-S", "-c", _LAUNCHER, *self.arguments]
+        result = subprocess.run(launcher, env=self.env, capture_output=True, encoding="utf-8")
+        self.output = result.stderr
+        if result.returncode:
             raise UserError(f"{' '.join(self.arguments)} failed: {self.output[-1000:]}")
-        self.peak_bytes = max(self.peak_bytes, peak_bytes_of(usage.ru_maxrss))
-        return seconds
+        seconds, max_rss = result.stdout.split()
+        self.peak_bytes = max(self.peak_bytes, peak_bytes_of(int(max_rss)))
+        return float(seconds)
 
 
 def script(path: str, *arguments: object, env: Mapping[str, str] | None = None) -> Command:
