@@ -42,7 +42,7 @@ def _opened(path: PathLike) -> Iterator[Image.Image]:
 
 def _orientation(image: Image.Image) -> int:
     # PNG's own getexif would decode the whole picture.
-    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     return orientation if orientation in range(1, 9) else 1
 
 
