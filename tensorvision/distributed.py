@@ -9,6 +9,8 @@ import functools
 import json
 import os
 import socket
+import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +24,8 @@ from tensorvision.tf1 import session_config, tf
 _JOB = "worker"
 _GROUP_KEY = 1
 _JOIN_SECONDS = 300
-# A worker that dies is noticed at once. This is for one that hangs, and must outlast the chief's evaluations.
+_PROBE_SECONDS, _MISSED_PROBES = 2, 5
+# A worker that dies is noticed within seconds. This is for one that hangs, and must outlast the chief's evaluations.
 _SILENCE_SECONDS = 3600
 _PEER_ERRORS = (tf.errors.UnavailableError, tf.errors.DeadlineExceededError, tf.errors.AbortedError)
 
@@ -34,6 +37,7 @@ class Cluster:
     addresses: Sequence[str] = ()
     index: int = 0
     _last_instance_key: int = 0
+    _open_exchanges: int = 0
     _sums: dict[tuple[object, ...], tuple[tf.Tensor, tf.Tensor]] = field(default_factory=dict)
 
     @property
@@ -43,6 +47,10 @@ class Cluster:
     @property
     def is_chief(self) -> bool:
         return self.index == 0
+
+    @property
+    def _others(self) -> list[str]:
+        return [address for index, address in enumerate(self.addresses) if index != self.index]
 
     def _configured(self, config: tf.ConfigProto) -> tf.ConfigProto:
         config.experimental.collective_group_leader = f"/job:{_JOB}/replica:0/task:0"
@@ -66,6 +74,7 @@ class Cluster:
         deadline = time.monotonic() + _JOIN_SECONDS
         for address in self.addresses:
             _wait_until_listening(address, deadline)
+        threading.Thread(target=self._watch_peers, name="watch peers", daemon=True).start()
         return server
 
     def session(self, config: tf.ConfigProto | None = None, graph: tf.Graph | None = None) -> tf.Session:
@@ -143,16 +152,37 @@ class Cluster:
     @contextlib.contextmanager
     def peer_failures(self) -> Iterator[None]:
         """Turn the errors with which a step fails when another worker has gone into one line."""
+        self._open_exchanges += 1
         try:
             yield
         except tf.errors.OpError as error:
             if self.size == 1 or not (isinstance(error, _PEER_ERRORS) or "ollective" in error.message):
                 raise
-            others = ", ".join(address for index, address in enumerate(self.addresses) if index != self.index)
-            raise UserError(
-                f"another worker ({others}) stopped or cannot be reached; "
-                "start all of them again to resume from the last checkpoint"
-            ) from error
+            raise UserError(_lost(self._others)) from error
+        finally:
+            self._open_exchanges -= 1
+
+    def _watch_peers(self) -> None:
+        """End the process if a worker that it depends on has gone.
+
+        A collective op that is waiting for its own part to be fetched never notices, and cannot be interrupted.
+        """
+        misses = 0
+        while misses < _MISSED_PROBES:
+            time.sleep(_PROBE_SECONDS)
+            gone = [
+                address for address in self._others if self._open_exchanges and not _is_listening(address)
+            ]
+            misses = misses + 1 if gone else 0
+        print(f"error: {_lost(gone)}", file=sys.stderr, flush=True)
+        os._exit(1)
+
+
+def _lost(addresses: Sequence[str]) -> str:
+    return (
+        f"another worker ({', '.join(addresses)}) stopped or cannot be reached; "
+        "start all of them again to resume from the last checkpoint"
+    )
 
 
 def _host_and_port(address: str) -> tuple[str, int]:
@@ -160,17 +190,19 @@ def _host_and_port(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+def _is_listening(address: str) -> bool:
+    try:
+        socket.create_connection(_host_and_port(address), timeout=5).close()
+    except OSError:
+        return False
+    return True
+
+
 def _wait_until_listening(address: str, deadline: float) -> None:
-    while True:
-        try:
-            socket.create_connection(_host_and_port(address), timeout=5).close()
-            return
-        except OSError as error:
-            if time.monotonic() > deadline:
-                raise UserError(
-                    f"TF_CONFIG: the worker at {address} did not start in {_JOIN_SECONDS} s"
-                ) from error
-            time.sleep(0.2)
+    while not _is_listening(address):
+        if time.monotonic() > deadline:
+            raise UserError(f"TF_CONFIG: the worker at {address} did not start in {_JOIN_SECONDS} s")
+        time.sleep(0.2)
 
 
 def parse_tf_config(text: str) -> Cluster:

@@ -105,6 +105,23 @@ def test_a_killed_worker_stops_the_job_which_then_resumes(start_workers, tmp_pat
         assert checkpoints.read_variables(folder / f"PNet-{epochs}")["Variable"] == epochs
 
 
+def test_a_worker_that_waits_for_a_dead_one_ends():
+    with socket.create_server(("127.0.0.1", 0)) as peer:
+        with socket.create_server(("127.0.0.1", 0)) as own:
+            addresses = [f"127.0.0.1:{server.getsockname()[1]}" for server in (own, peer)]
+        code = f"from tensorvision.distributed import Cluster; c = Cluster({addresses}); c.session(); print(); c.barrier()"
+        pipe = subprocess.PIPE
+        worker = subprocess.Popen(
+            [sys.executable, "-uc", code], cwd=SCRIPT.parents[1], stdout=pipe, stderr=pipe, text=True
+        )
+        worker.stdout.readline()
+    try:
+        assert f"another worker ({addresses[1]}) stopped" in worker.communicate(timeout=100)[1]
+        assert worker.returncode == 1
+    finally:
+        worker.kill()
+
+
 def test_a_chief_job_comes_first_and_no_config_is_one_worker():
     cluster = {"worker": ["127.0.0.1:2", "127.0.0.1:3"], "chief": ["127.0.0.1:1"]}
     parsed = parse_tf_config(json.dumps({"cluster": cluster, "task": {"type": "worker", "index": 1}}))

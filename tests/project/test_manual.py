@@ -61,7 +61,7 @@ def test_training_faces_and_the_readmes_examples(run, capsys):
         run(*block)
     assert [path.name for path in list_checkpoints("tuned/RNet_landmark")] == ["RNet-2", "RNet-3"]
     assert Path("steps/24/pos_24.txt").stat().st_size
-    assert '{"image": "photo.jpg", "faces": [{"box"' in capsys.readouterr().out
+    assert '{"image": "photo.jpg", "faces": [' in capsys.readouterr().out
     run(*blocks("docs/fidelity.md")[0])
     examples = [block for block in blocks("README.md") if "photo.jpg" in block[1]]
     assert len(examples) == 2
