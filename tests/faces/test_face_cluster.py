@@ -109,7 +109,7 @@ def test_a_worker_that_waits_for_a_dead_one_ends():
     with socket.create_server(("127.0.0.1", 0)) as peer:
         with socket.create_server(("127.0.0.1", 0)) as own:
             addresses = [f"127.0.0.1:{server.getsockname()[1]}" for server in (own, peer)]
-        code = f"from tensorvision.distributed import Cluster; c = Cluster({addresses}); c.session(); print(); c.barrier()"
+        code = f"import tensorvision.distributed as d; c = d.Cluster({addresses}); c.session(); print(); c.barrier()"
         pipe = subprocess.PIPE
         worker = subprocess.Popen(
             [sys.executable, "-uc", code], cwd=SCRIPT.parents[1], stdout=pipe, stderr=pipe, text=True
