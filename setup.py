@@ -24,7 +24,7 @@ setup(
         "loky>=3.5",
         "matplotlib>=3.10",
         "numpy>=2.1",
-        "opencv-python>=4.12.0.88",
+        "opencv-python>=4.13.0.92",
         "pillow>=12.0",
         "platformdirs>=4.3",
         "pooch>=1.8.2",
