@@ -157,7 +157,7 @@ def test_mining_in_shards_equals_mining_at_once(shared, tmp_path, monkeypatch):
 
 def test_the_cascade_goes_from_drawings_to_a_detector_and_redoes_only_what_changed(tmp_path, monkeypatch):
     monkeypatch.setattr(config, "BATCH_SIZE", 48)
-    draw_face_set(tmp_path / "data", 24)
+    draw_face_set(tmp_path / "data", 60)
     preparation = Preparation(FaceSet(tmp_path / "data"), tmp_path / "work")
     options = Options(
         tmp_path / "model", tmp_path / "logs", {"PNet": 10, "RNet": 4, "ONet": 4}, 1000, lr=0.01
