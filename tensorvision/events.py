@@ -2,9 +2,15 @@
 
 import errno
 import os
+import re
 import shutil
 
 from tensorvision.tf1 import tf, writing
+
+
+def histogram_met_non_finite(error: tf.errors.OpError) -> bool:
+    """Whether a histogram op failed on NaN or infinity. TensorFlow words that in more than one way."""
+    return bool(re.search(r"(Nan|Infinity) in (summary )?histogram", error.message, re.IGNORECASE))
 
 
 def flush_events(writer: tf.summary.FileWriter) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
-from tensorvision.events import mark_start
+from tensorvision.events import histogram_met_non_finite, mark_start
 from tensorvision.frozen import FeatureCache
 from tensorvision.hypes import Hypes, lookup, seed_of
 from tensorvision.interrupt import deferred_interrupt, termination_as_interrupt
@@ -24,8 +24,8 @@ from tensorvision.run_checkpoints import RunCheckpoints
 from tensorvision.schedule import DISPLAY, WRITE, Schedule
 from tensorvision.tf1 import python_cause, tf
 
-# How ops complain of a NaN before it has reached the loss: as an index, or in a histogram.
-_NOT_FINITE = re.compile(r"= -\d+ is not in \[|(Nan|Infinity) in (summary )?histogram", re.IGNORECASE)
+# How an op complains of a NaN that became an index before it reached the loss.
+_NAN_AS_INDEX = re.compile(r"= -\d+ is not in \[")
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,9 @@ def run_training(
         with termination_as_interrupt(), current_cluster().peer_failures():
             loop.run(start_step)
     except (_Diverged, tf.errors.InvalidArgumentError) as error:
-        if not isinstance(error, _Diverged) and not _NOT_FINITE.search(error.message):
+        if not isinstance(error, _Diverged) and not (
+            histogram_met_non_finite(error) or _NAN_AS_INDEX.search(error.message)
+        ):
             raise
         cause = str(error) if isinstance(error, _Diverged) else "the net's outputs are not finite"
         good = loop.checkpoints.reject() if current_cluster().is_chief else "with the chief"

@@ -13,7 +13,7 @@ from typing import Any
 from prepare_data.read_tfrecord_v2 import Batch
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
-from tensorvision.events import flush_events, mark_start
+from tensorvision.events import flush_events, histogram_met_non_finite, mark_start
 from tensorvision.interrupt import deferred_interrupt
 from tensorvision.progress import progress, say
 from tensorvision.randomness import SeededRandomOps
@@ -133,7 +133,7 @@ class TrainingLoop:
         try:
             summary, *fetched = update()
         except tf.errors.InvalidArgumentError as error:
-            if "histogram for" not in error.message.lower():
+            if not histogram_met_non_finite(error):
                 raise
             raise self.saver.divergence(step + 1, "the activations are no longer finite") from error
         batch = tuple(fetched[: len(self.batches)])
