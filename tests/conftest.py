@@ -16,9 +16,18 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data, original checkpoints and recordings."""
-    if not (SHARED / "reference").is_dir():
+    if not SHARED.is_dir():
         pytest.skip("needs the recordings, checkpoints and data in ../shared")
     return SHARED
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where ../shared is there, a test that skips for lack of it has lost its way, and fails."""
+    report = yield
+    if report.skipped and SHARED.is_dir() and "shared" in str(report.longrepr[-1]):
+        report.outcome, report.longrepr = "failed", f"{SHARED} is there, and yet: {report.longrepr[-1]}"
+    return report
 
 
 @pytest.fixture(scope="session")

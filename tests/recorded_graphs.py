@@ -2,11 +2,14 @@
 
 import gzip
 import json
+from pathlib import Path
 
 import numpy as np
 
 from tensorvision.graph_exceptions import EXPANDED_BY_TENSORFLOW
 from tensorvision.graph_structure import describe_nodes, graph_differences
+
+RECORDINGS = Path(__file__).with_name("recordings")
 
 
 def read_recording(path):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from car_helpers import ROOT, call_main, console_script, stock_hypes, summary_values
 from PIL import Image
-from recorded_graphs import read_recording
+from recorded_graphs import RECORDINGS, read_recording
 
 from KittiBox import compare_checkpoint, demo, evaluate
 from KittiBox.comparison import compare_checkpoint as compare
@@ -217,7 +217,7 @@ def test_version_1_of_the_formats_is_read_and_a_later_one_refused(run):
 
 
 @pytest.fixture
-def original_run(recordings, tmp_path):
+def original_run(tmp_path):
     """A run as the original leaves it: the recorded variables, Python 2 copies, and another machine's paths."""
     run = tmp_path / "KittiBox_pretrained"
     (run / "model_files").mkdir(parents=True)
@@ -229,7 +229,7 @@ def original_run(recordings, tmp_path):
     hypes["solver"] |= {"hungarian_iou": 0.35, "weights": ""}
     (run / "model_files/hypes.json").write_text(json.dumps(hypes))
     with new_graph(), tf.Session() as sess:
-        for entry in read_recording(recordings / "graph.json.gz")["variables"]:
+        for entry in read_recording(RECORDINGS / "kittibox/graph.json.gz")["variables"]:
             value = tf.fill(entry["shape"], 800 if entry["dtype"] == "int32" else 1e-3)
             tf.Variable(value, name=entry["name"])
         sess.run(tf.global_variables_initializer())

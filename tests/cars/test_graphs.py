@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 from car_helpers import SMALL, stock_hypes, training_graph
-from recorded_graphs import read_recording
+from recorded_graphs import RECORDINGS, read_recording
 
 from KittiBox.comparison import structural_differences
 from tensorvision import core
@@ -36,8 +36,8 @@ def shapes(graph):
 
 
 @pytest.mark.parametrize("name", RECORDED)
-def test_the_graph_is_the_recorded_one(recordings, name):
-    recording = read_recording(recordings / f"{RECORDED[name]}.json.gz")
+def test_the_graph_is_the_recorded_one(name):
+    recording = read_recording(RECORDINGS / f"kittibox/{RECORDED[name]}.json.gz")
     graph, built = stock_graph(name)
     graph_def = graph.as_graph_def()
     assert structural_differences(recording["nodes"], graph_def) == []
@@ -60,14 +60,14 @@ def test_the_graph_is_the_recorded_one(recordings, name):
         assert built[key].name.removesuffix(":0") == ends[key].removesuffix(":0")
 
 
-def test_another_rezoom_offset_or_pool_padding_is_noticed(recordings, monkeypatch):
+def test_another_rezoom_offset_or_pool_padding_is_noticed(monkeypatch):
     max_pool = tf.nn.max_pool
     monkeypatch.setattr(
         tf.nn, "max_pool", lambda net, size, step, _, name: max_pool(net, size, step, "VALID", name=name)
     )
     graph, _ = build(stock_hypes(rezoom_w_coords=[-0.3, 0, 0.25]))
     found = structural_differences(
-        read_recording(recordings / "graph.json.gz")["nodes"], graph.as_graph_def()
+        read_recording(RECORDINGS / "kittibox/graph.json.gz")["nodes"], graph.as_graph_def()
     )
     assert "pool1: padding is VALID, expected SAME" in found
     assert any(line.startswith("decoder/rezoom_layer/rezoom/mul/x: value is -0.3") for line in found)

@@ -6,6 +6,7 @@ import pytest
 from car_helpers import stock_hypes
 from hypothesis import given
 from hypothesis import strategies as st
+from recorded_graphs import RECORDINGS
 
 from KittiBox.utils.drawing import draw_targets
 from KittiBox.utils.stitching import PASSES, stitch
@@ -60,8 +61,8 @@ def literal_stitching(confidences, boxes, tau):
     return [[x - w / 2, y - h / 2, x + w / 2, y + h / 2, score] for (x, y, w, h, _), score in accepted]
 
 
-def test_the_recorded_cases(recordings):
-    recorded, hypes = np.load(recordings / "stitching.npz"), stock_hypes()
+def test_the_recorded_cases():
+    recorded, hypes = np.load(RECORDINGS / "kittibox/stitching.npz"), stock_hypes()
     assert len(recorded["names"]) == 28
     for name in recorded["names"]:
         confidences, boxes, tau, expected = (

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from face_samples import write_random_records
 from recorded_face_steps import step_errors
-from recorded_graphs import differences_from, read_recording
+from recorded_graphs import RECORDINGS, differences_from, read_recording
 
 from prepare_data.sample_order import SampleOrder
 from tensorvision import checkpoints
@@ -43,24 +43,24 @@ def with_valid_pool1(net):
 
 
 @pytest.mark.parametrize("net", NETS)
-def test_structure_is_the_recorded_one(shared, tmp_path, monkeypatch, net):
-    recording = read_recording(shared / f"reference/mtcnn/{net}_graph.json.gz")
+def test_structure_is_the_recorded_one(tmp_path, monkeypatch, net):
+    recording = read_recording(RECORDINGS / f"mtcnn/{net}_graph.json.gz")
     graph_def = whole_graph(net, tmp_path, monkeypatch)
     assert differences_from(recording, graph_def, FACE_FIXES) == []
     assert summary_tags(graph_def) == [tuple(pair) for pair in recording["summaries"]]
 
 
-def test_structure_shows_a_changed_padding(shared, tmp_path, monkeypatch):
-    recording = read_recording(shared / "reference/mtcnn/PNet_graph.json.gz")
+def test_structure_shows_a_changed_padding(tmp_path, monkeypatch):
+    recording = read_recording(RECORDINGS / "mtcnn/PNet_graph.json.gz")
     graph_def = whole_graph("PNet", tmp_path, monkeypatch, with_valid_pool1("PNet"))
     assert differences_from(recording, graph_def, FACE_FIXES) == [
         "pool1/MaxPool: padding is VALID, expected SAME"
     ]
 
 
-def test_structure_shows_a_changed_ohem_ratio(shared, tmp_path, monkeypatch):
+def test_structure_shows_a_changed_ohem_ratio(tmp_path, monkeypatch):
     monkeypatch.setattr(config, "CLS_OHEM_RATIO", 0.75)
-    recording = read_recording(shared / "reference/mtcnn/PNet_graph.json.gz")
+    recording = read_recording(RECORDINGS / "mtcnn/PNet_graph.json.gz")
     (difference,) = differences_from(recording, whole_graph("PNet", tmp_path, monkeypatch), FACE_FIXES)
     assert difference.startswith("mul_1/y: value is 0.75")
 
