@@ -17,9 +17,9 @@ from Detection.proposal import propose, pyramid_scales
 from Detection.refinement import crop_windows, refine
 from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, THRESHOLDS, check_settings
 from Detection.workers import occupying_a_core
-from tensorvision.cores import parallel_map
 from tensorvision.errors import UserError
 from tensorvision.images import MAX_PIXELS
+from tensorvision.support.parallel import parallel_map
 
 RNET_OVERLAP = 0.6
 ONET_OVERLAP = 0.6

@@ -7,7 +7,7 @@ from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, THRESHOLDS, check_se
 
 if TYPE_CHECKING:
     from Detection import MtcnnDetector as cascade
-    from tensorvision.files import PathLike
+    from tensorvision.support.files import PathLike
 
 __all__ = ["load_detector"]
 
@@ -35,8 +35,8 @@ def load_detector(
     from Detection.detector import Detector
     from Detection.fcn_detector import FcnDetector
     from Detection.MtcnnDetector import MtcnnDetector
-    from train_models.architectures import ARCHITECTURES
     from train_models.mtcnn_model import NET_FACTORIES
+    from train_models.nets.architectures import ARCHITECTURES
 
     proposer = FcnDetector(NET_FACTORIES["PNet"], weights)
     refiners = [Detector(NET_FACTORIES[net], ARCHITECTURES[net].side, 256, weights) for net in nets[1:]]

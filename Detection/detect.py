@@ -13,13 +13,13 @@ if not __package__:
 from Detection import load_detector
 from Detection.arguments import add_detector_arguments, detector_settings
 from Detection.settings import CROP_SIZE, LARGEST_CROP_SIZE, check_settings
-from tensorvision import cli
 from tensorvision.errors import UserError
-from tensorvision.quick_start import import_tensorflow
+from tensorvision.support import scripting
+from tensorvision.support.quick_start import import_tensorflow
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = cli.ArgumentParser(description=__doc__)
+    parser = scripting.ArgumentParser(description=__doc__)
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="images, folders and videos")
     add_detector_arguments(parser)
     parser.add_argument(
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--crops", type=Path, metavar="DIR", help="save each face, aligned by its landmarks")
     parser.add_argument(
         "--crop-size",
-        type=cli.positive_int,
+        type=scripting.positive_int,
         default=CROP_SIZE,
         metavar="N",
         help="the side of a crop (default: %(default)s)",
@@ -41,8 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from Detection.media_detection import detect_in_files
     from tensorvision.images import IMAGE_SUFFIXES
-    from tensorvision.media import VIDEO_SUFFIXES, find_media
-    from tensorvision.progress import progress, warn
+    from tensorvision.support.console import progress, warn
+    from tensorvision.support.media import VIDEO_SUFFIXES, find_media
 
     files = find_media(arguments.inputs, skip=filter(None, [arguments.draw, arguments.crops]))
     if arguments.json and (
@@ -70,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextlib.contextmanager
 def _lines_to(path: Path | None) -> Iterator[TextIO]:
-    from tensorvision.files import atomic_path
+    from tensorvision.support.files import atomic_path
 
     if path is None or path == Path("-"):
         yield sys.stdout
@@ -80,4 +80,4 @@ def _lines_to(path: Path | None) -> Iterator[TextIO]:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

@@ -4,7 +4,7 @@ import numpy as np
 
 from Detection.networks import Heads, LeanNet, NetFactory, open_net
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
+from tensorvision.support.files import PathLike
 
 
 class Detector:

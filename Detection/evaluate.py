@@ -13,12 +13,13 @@ if not __package__:
 from Detection import load_detector
 from Detection.arguments import add_detector_arguments, detector_settings
 from Detection.settings import nets_up_to
-from tensorvision import cli
 from tensorvision.errors import UserError
+from tensorvision.support import scripting
+from tensorvision.support.shards import Shard
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = cli.ArgumentParser(description=__doc__)
+    parser = scripting.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=["wider", "fddb", "landmarks"])
     parser.add_argument(
         "--data",
@@ -44,7 +45,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     parts = parser.add_mutually_exclusive_group()
     parts.add_argument(
-        "--shard", type=cli.Shard.parse, metavar="I/N", help="only detect, in part I of N, into --json"
+        "--shard", type=Shard.parse, metavar="I/N", help="only detect, in part I of N, into --json"
     )
     parts.add_argument(
         "--merge", type=Path, nargs="+", metavar="FILE", help="score the files that --shard wrote"
@@ -92,9 +93,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     from Detection.scoring.benchmark import check_coverage, detect_images
     from Detection.scoring.shards import merge_shards, write_shard
-    from tensorvision.files import write_json
-    from tensorvision.plots import check_plot_path
-    from tensorvision.progress import warn
+    from tensorvision.support.console import warn
+    from tensorvision.support.files import write_json
+    from tensorvision.support.plots import check_plot_path
 
     if arguments.plot:
         check_plot_path(arguments.plot)
@@ -104,7 +105,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     else:
         settings = detector_settings(arguments)
         detections = detect_images(
-            load_detector(arguments.weights, **settings), benchmark, arguments.shard or cli.Shard()
+            load_detector(arguments.weights, **settings), benchmark, arguments.shard or Shard()
         )
         if arguments.shard:
             from train_models.weights import load_weights
@@ -132,4 +133,4 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

@@ -9,9 +9,9 @@ if not __package__:
 
 from Detection.arguments import add_weights_argument
 from Detection.settings import nets_up_to
-from tensorvision import cli
-from tensorvision.export import SUFFIXES, export_model, require_packages
-from tensorvision.files import PathLike
+from tensorvision.graphs.export_description import SUFFIXES, require_packages
+from tensorvision.support import scripting
+from tensorvision.support.files import PathLike
 
 
 def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net: str = "ONet") -> list[Path]:
@@ -20,6 +20,7 @@ def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net:
 
     from Detection.facenet_layout import facenet_layers, write_layers
     from Detection.frozen_nets import freeze_net
+    from tensorvision.graphs.export import export_model
     from train_models.weights import load_weights
 
     nets = [load_weights(weights, net) for net in nets_up_to(last_net)]
@@ -36,7 +37,7 @@ def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = cli.ArgumentParser(description=__doc__)
+    parser = scripting.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--format", required=True, choices=[*SUFFIXES, "npy"], help="npy is facenet's det{1,2,3}.npy"
     )
@@ -50,4 +51,4 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

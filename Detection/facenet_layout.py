@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, atomic_path
-from train_models.architectures import ARCHITECTURES
-from train_models.caffe_weights import LANDMARK_ORDER, layer_scopes
+from tensorvision.support.files import PathLike, atomic_path
+from train_models.nets.architectures import ARCHITECTURES
+from train_models.nets.caffe_weights import LANDMARK_ORDER, layer_scopes
 from train_models.weights import NetWeights
 
 Layers = dict[str, dict[str, np.ndarray]]

@@ -1,14 +1,14 @@
-"""The face nets as frozen models, ready for `tensorvision.export`."""
+"""The face nets as frozen models, ready for `tensorvision.graphs.export`."""
 
 import numpy as np
 
 from Detection.inference_graph import build_features, linear, portable_prelu
 from Detection.networks import normalise
-from tensorvision.checkpoints import assign_variables
-from tensorvision.export import FrozenModel, Port, Sample
+from tensorvision.graphs.checkpoints import assign_variables
+from tensorvision.graphs.export_description import FrozenModel, Port, Sample
 from tensorvision.tf1 import new_graph, session_config, tf
-from train_models.architectures import PIXEL_MEAN, PIXEL_SCALE
 from train_models.mtcnn_model import build_heads
+from train_models.nets.architectures import PIXEL_MEAN, PIXEL_SCALE
 from train_models.weights import NetWeights
 
 INPUT = "image"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorvision.tf1 import tf
-from train_models.architectures import POOL_STRIDE, Conv, Pool
+from train_models.nets.architectures import POOL_STRIDE, Conv, Pool
 from train_models.weights import NetWeights
 
 Step = Callable[[tf.Tensor], tf.Tensor]

@@ -13,11 +13,11 @@ import numpy as np
 from Detection.alignment import align_face
 from Detection.drawing import draw_faces
 from Detection.settings import CROP_SIZE
-from tensorvision.cores import parallel_map
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
 from tensorvision.images import IMAGE_SUFFIXES, read_bgr, write_bgr
-from tensorvision.media import MediaFile, output_paths, read_video, video_fps, video_writer
+from tensorvision.support.files import PathLike
+from tensorvision.support.media import MediaFile, output_paths, read_video, video_fps, video_writer
+from tensorvision.support.parallel import parallel_map
 
 if TYPE_CHECKING:
     from Detection.MtcnnDetector import MtcnnDetector
@@ -60,7 +60,7 @@ def detect_in_files(
 
     Args:
         detector: As `load_detector` gives it.
-        files: As `tensorvision.media.find_media` gives them.
+        files: As `tensorvision.support.media.find_media` gives them.
         draw: A folder for a copy of each input with its faces drawn.
         crops: A folder for each face, aligned, as `<name>_face<n>.png` or `<name>_face<frame>_<n>.png`.
         crop_size: The side of a crop.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from Detection.inference_graph import build_features, fast_prelu, linear, unchanged
-from tensorvision import checkpoints
-from tensorvision.files import PathLike
+from tensorvision.graphs import checkpoints
+from tensorvision.support.files import PathLike
 from tensorvision.tf1 import bind, new_graph, session_config, tf
-from train_models.architectures import PIXEL_MEAN, PIXEL_SCALE
 from train_models.mtcnn_model import NET_FACTORIES
+from train_models.nets.architectures import PIXEL_MEAN, PIXEL_SCALE
 from train_models.weights import NetWeights, load_weights
 
 NetFactory = Callable[..., Any]

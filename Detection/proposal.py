@@ -13,7 +13,7 @@ from Detection.networks import LeanNet, normalise
 from Detection.nms import suppress
 from Detection.workers import share_out
 from tensorvision.errors import UserError
-from train_models.architectures import Pool
+from train_models.nets.architectures import Pool
 
 MAX_PYRAMID_PIXELS = 400_000_000
 OVERLAP_WITHIN_LEVEL = 0.5

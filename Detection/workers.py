@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from tensorvision.cores import core_count
+from tensorvision.support.parallel import core_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

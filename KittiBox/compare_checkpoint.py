@@ -6,11 +6,11 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from tensorvision import cli
+from tensorvision.support import scripting
 
 
 def main() -> int:
-    parser = cli.ArgumentParser(
+    parser = scripting.ArgumentParser(
         description="Compare a checkpoint's variables, summaries, graph and losses with the port's. "
         "The exit status is 0 only if they agree."
     )
@@ -26,4 +26,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

@@ -9,16 +9,23 @@ from typing import Any
 import numpy as np
 
 from KittiBox.demonstration import drawn_batch
-from tensorvision import core, plugins, runs
-from tensorvision.checkpoints import find_checkpoint, read_meta_graph, read_variables, variable_shapes
-from tensorvision.comparison import Report, Section, compare_summaries, compare_values, compare_variables
+from tensorvision import core
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
+from tensorvision.frame import plugins, runs
 from tensorvision.graph_exceptions import CAR_FIXES, CAR_FREE_ATTRIBUTES, EXPANDED_BY_TENSORFLOW
-from tensorvision.graph_structure import Node, describe_nodes, graph_differences, summary_tags
-from tensorvision.graph_walk import ancestors, variables_behind
+from tensorvision.graphs.checkpoints import find_checkpoint, read_meta_graph, read_variables, variable_shapes
+from tensorvision.graphs.comparison import (
+    Report,
+    Section,
+    compare_summaries,
+    compare_values,
+    compare_variables,
+)
+from tensorvision.graphs.randomness import SeededRandomOps
+from tensorvision.graphs.structure import Node, describe_nodes, graph_differences, summary_tags
+from tensorvision.graphs.walk import ancestors, variables_behind
 from tensorvision.hypes import Hypes
-from tensorvision.randomness import SeededRandomOps
+from tensorvision.support.files import PathLike
 from tensorvision.tf1 import new_graph, session_config, tf
 
 

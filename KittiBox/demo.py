@@ -6,7 +6,8 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from tensorvision import cli, commands
+from tensorvision import commands
+from tensorvision.support import scripting
 
 
 def main() -> int:
@@ -22,7 +23,7 @@ def main() -> int:
         "--logdir", metavar="RUN", help="a run, its best/ or a checkpoint (default: KittiBox_pretrained)"
     )
     parser.add_argument(
-        "--min_score", type=cli.positive_float, default=0.5, help="of a box to show (default: 0.5)"
+        "--min_score", type=scripting.positive_float, default=0.5, help="of a box to show (default: 0.5)"
     )
     parser.add_argument("--json", metavar="FILE", help="write a line of JSON for each image or video frame")
     arguments = parser.parse_args()
@@ -37,4 +38,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

@@ -12,11 +12,11 @@ from PIL import Image, ImageDraw
 
 from KittiBox.inputs.grid import encode
 from KittiBox.inputs.samples import resize_for_net
-from tensorvision.boxes import intersection
-from tensorvision.files import write_text
+from tensorvision.frame.runs import new_hypes
 from tensorvision.hypes import Hypes
 from tensorvision.images import write_rgb
-from tensorvision.runs import new_hypes
+from tensorvision.support.boxes import intersection
+from tensorvision.support.files import write_text
 
 HYPES = Path(__file__).with_name("hypes") / "kittiBox_demo.json"
 WIDTH, HEIGHT = 576, 192

@@ -13,8 +13,8 @@ from KittiBox.settings import class_names
 from KittiBox.utils.stitching import Detections, stitch
 from tensorvision.analyze import load_run
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
 from tensorvision.hypes import Hypes
+from tensorvision.support.files import PathLike
 from tensorvision.tf1 import tf
 
 SHOWN_SCORE = 0.5

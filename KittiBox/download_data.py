@@ -6,11 +6,11 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from tensorvision import cli
+from tensorvision.support import scripting
 
 
 def main() -> None:
-    parser = cli.ArgumentParser(
+    parser = scripting.ArgumentParser(
         description="Unpack KITTI's left colour images and labels into <data>/KittiBox, and make the lists. "
         "KITTI mails a link to those who register at www.cvlibs.net/datasets/kitti."
     )
@@ -29,4 +29,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

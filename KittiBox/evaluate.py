@@ -7,7 +7,9 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from tensorvision import cli, commands
+from tensorvision import commands
+from tensorvision.support import scripting
+from tensorvision.support.shards import Shard
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -24,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     frames.add_argument("--images", metavar="DIR", help="only write --results for these, as for a submission")
     part = parser.add_mutually_exclusive_group()
-    part.add_argument("--shard", type=cli.Shard.parse, metavar="I/N", help="only write this part's results")
+    part.add_argument("--shard", type=Shard.parse, metavar="I/N", help="only write this part's results")
     part.add_argument(
         "--merge", action="store_true", help="score the results that all the shards have written"
     )
@@ -54,8 +56,8 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     from KittiBox.evals.scores import Scores, score_folders
-    from tensorvision.files import write_json
-    from tensorvision.plots import check_plot_path
+    from tensorvision.support.files import write_json
+    from tensorvision.support.plots import check_plot_path
 
     if arguments.plot:
         check_plot_path(arguments.plot)
@@ -82,4 +84,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

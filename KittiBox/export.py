@@ -7,11 +7,11 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from tensorvision import cli
 from tensorvision.commands import TRUST_NOTE
 from tensorvision.errors import UserError
-from tensorvision.export import SUFFIXES, ExportMismatch, export_model, require_packages
-from tensorvision.files import PathLike
+from tensorvision.graphs.export_description import SUFFIXES, require_packages
+from tensorvision.support import scripting
+from tensorvision.support.files import PathLike
 
 
 def export_run(run: PathLike, file_format: str, out: PathLike, size: tuple[int, int] | None = None) -> Path:
@@ -25,6 +25,7 @@ def export_run(run: PathLike, file_format: str, out: PathLike, size: tuple[int, 
     """
     require_packages(file_format)
     from KittiBox.frozen_run import freeze_run
+    from tensorvision.graphs.export import ExportMismatch, export_model
 
     suffix = SUFFIXES[file_format]
     path = Path(out) if Path(out).suffix.lower() == suffix else Path(out, f"KittiBox{suffix}")
@@ -38,7 +39,7 @@ def export_run(run: PathLike, file_format: str, out: PathLike, size: tuple[int, 
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = cli.ArgumentParser(description=__doc__, epilog=TRUST_NOTE)
+    parser = scripting.ArgumentParser(description=__doc__, epilog=TRUST_NOTE)
     parser.add_argument(
         "--logdir", metavar="RUN", help="a run, its best/ or a checkpoint (default: KittiBox_pretrained)"
     )
@@ -48,18 +49,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument(
         "--size",
-        type=cli.positive_int,
+        type=scripting.positive_int,
         nargs=2,
         metavar=("W", "H"),
         help="fix the input's size, as a decoder of your own needs (default: any size)",
     )
     arguments = parser.parse_args(argv)
     from KittiBox.places import named_run
-    from tensorvision.plugins import load_plugins
+    from tensorvision.frame.plugins import load_plugins
 
     load_plugins()
     print(export_run(arguments.logdir or named_run(None), arguments.format, arguments.out, arguments.size))
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

@@ -1,4 +1,4 @@
-"""A trained run as a frozen model, ready for ``tensorvision.export``."""
+"""A trained run as a frozen model, ready for ``tensorvision.graphs.export``."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from KittiBox.detector import final_outputs
 from KittiBox.settings import class_names
 from tensorvision import core
 from tensorvision.analyze import LoadedRun, load_run
-from tensorvision.checkpoints import restore
 from tensorvision.errors import UserError
-from tensorvision.export import ExportMismatch, FrozenModel, Outputs, Port, Sample
-from tensorvision.files import PathLike
-from tensorvision.graph_walk import variables_behind
+from tensorvision.graphs.checkpoints import restore
+from tensorvision.graphs.export import ExportMismatch
+from tensorvision.graphs.export_description import FrozenModel, Outputs, Port, Sample
+from tensorvision.graphs.walk import variables_behind
 from tensorvision.hypes import Hypes
+from tensorvision.support.files import PathLike
 from tensorvision.tf1 import new_graph, session_config, tf
 
 INPUT = "image"

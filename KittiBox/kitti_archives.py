@@ -8,12 +8,12 @@ import zlib
 from pathlib import Path, PureWindowsPath
 from urllib.parse import urlsplit
 
-from tensorvision.downloads import fetch
-from tensorvision.environment import folder_from
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, atomic_path, write_text
-from tensorvision.progress import progress, say
-from tensorvision.runs import default_folder
+from tensorvision.frame.environment import folder_from
+from tensorvision.frame.runs import default_folder
+from tensorvision.support.console import progress, say
+from tensorvision.support.downloads import fetch
+from tensorvision.support.files import PathLike, atomic_path, write_text
 
 IMAGES, LABELS = "data_object_image_2.zip", "data_object_label_2.zip"
 TRAIN_FRAMES, ALL_FRAMES = 7000, 7481

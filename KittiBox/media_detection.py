@@ -13,9 +13,10 @@ from KittiBox.detector import SHOWN_SCORE, CarDetector
 from KittiBox.utils.drawing import draw_detections
 from KittiBox.utils.stitching import Detections
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, atomic_path
 from tensorvision.images import IMAGE_SUFFIXES, read_rgb, write_rgb
-from tensorvision.media import (
+from tensorvision.support.console import progress, warn
+from tensorvision.support.files import PathLike, atomic_path
+from tensorvision.support.media import (
     VIDEO_SUFFIXES,
     MediaFile,
     find_media,
@@ -24,7 +25,6 @@ from tensorvision.media import (
     video_fps,
     video_writer,
 )
-from tensorvision.progress import progress, warn
 
 Job = tuple[MediaFile, Path]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tensorvision.environment import folder_from
 from tensorvision.errors import UserError
-from tensorvision.runs import default_folder
+from tensorvision.frame.environment import folder_from
+from tensorvision.frame.runs import default_folder
 
 PRETRAINED_RUN = "KittiBox_pretrained"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tensorvision.errors import UserError
+from tensorvision.frame.plugins import FRAME_KEYS
 from tensorvision.hypes import (
     FLAG,
     NUMBER,
@@ -19,7 +20,6 @@ from tensorvision.hypes import (
     warn_of_misspellings,
     whole,
 )
-from tensorvision.plugins import FRAME_KEYS
 
 MAX_PIXELS = 4096 * 4096
 _NAME = Kind("a name", lambda value: isinstance(value, str) and bool(value.strip()))

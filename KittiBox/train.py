@@ -6,7 +6,8 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from tensorvision import cli, commands
+from tensorvision import commands
+from tensorvision.support import scripting
 
 
 def main() -> None:
@@ -20,4 +21,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

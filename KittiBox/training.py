@@ -9,11 +9,11 @@ from typing import Any
 
 from KittiBox import demonstration
 from KittiBox.places import runs_folder_if_set
-from tensorvision.environment import folder_from
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
+from tensorvision.frame.environment import folder_from
+from tensorvision.frame.runs import default_folder, new_hypes
 from tensorvision.hypes import as_path, lookup
-from tensorvision.runs import default_folder, new_hypes
+from tensorvision.support.files import PathLike
 from tensorvision.train import start_run
 
 logger = logging.getLogger(__name__)

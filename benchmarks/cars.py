@@ -20,9 +20,10 @@ from KittiBox.detector import CarDetector
 from KittiBox.evals.results import read_labels, write_result
 from KittiBox.tensorflow_fcn.fcn8_vgg import BLOCKS
 from KittiBox.utils.stitching import Detections
-from tensorvision import core, plugins, runs
-from tensorvision.checkpoints import save_checkpoint
+from tensorvision import core
 from tensorvision.errors import UserError
+from tensorvision.frame import plugins, runs
+from tensorvision.graphs.checkpoints import save_checkpoint
 from tensorvision.images import read_rgb
 from tensorvision.initial_values import initialize
 from tensorvision.tf1 import new_graph, session_config, tf

@@ -20,18 +20,18 @@ from prepare_data.sample_order import SampleOrder
 from prepare_data.samples import KINDS, sample_dtype
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.cores import parallel_map
-from tensorvision.files import write_text
 from tensorvision.images import read_bgr
+from tensorvision.support.files import write_text
+from tensorvision.support.parallel import parallel_map
 from tensorvision.tf1 import new_graph, tf
-from train_models.architectures import ARCHITECTURES
-from train_models.defaults import DEFAULTS
-from train_models.epoch_checkpoints import EpochSaver
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES
-from train_models.training_graph import build_training_graph, read_batches
-from train_models.training_loop import TrainingLoop, queue_runners, summary_writer, training_config
-from train_models.training_set import TrainingSet
+from train_models.nets.architectures import ARCHITECTURES
+from train_models.nets.defaults import DEFAULTS
+from train_models.training.epoch_checkpoints import EpochSaver
+from train_models.training.graph import build_training_graph, read_batches
+from train_models.training.training_loop import TrainingLoop, queue_runners, summary_writer, training_config
+from train_models.training.training_set import TrainingSet
 
 _STEPS_PER_ROUND = {"PNet": 200, "RNet": 30, "ONet": 8}
 _ROUNDS = 7

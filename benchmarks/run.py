@@ -13,8 +13,8 @@ if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from benchmarks.harness import Result, Setting, peak_bytes_of
-from tensorvision import cli
 from tensorvision.errors import UserError
+from tensorvision.support import scripting
 
 AREAS = ("detection", "faces", "cars")
 
@@ -42,7 +42,7 @@ def _table_line(result: Result) -> str:
 
 
 def main() -> None:
-    parser = cli.ArgumentParser(description=__doc__)
+    parser = scripting.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"areas ({', '.join(AREAS)}) or AREA.ROW; default: all")
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds faces/ and KittiBox/")
     parser.add_argument("--weights", type=Path, required=True, help="a folder of face weights")
@@ -70,4 +70,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

@@ -4,11 +4,12 @@ import argparse
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from tensorvision import cli
 from tensorvision.annotations.arguments import add_face_set_arguments, face_set_from
 from tensorvision.errors import UserError
-from tensorvision.quick_start import import_tensorflow
-from train_models.defaults import MODEL_DIR, SEED
+from tensorvision.support import scripting
+from tensorvision.support.quick_start import import_tensorflow
+from tensorvision.support.shards import Shard
+from train_models.nets.defaults import MODEL_DIR, SEED
 
 StepKind = Literal["crops", "landmarks", "list", "records"]
 
@@ -20,7 +21,7 @@ def add_preparation_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--seed",
-        type=cli.non_negative_int,
+        type=scripting.non_negative_int,
         help=f"fixes every random choice (default: the last run's, or {SEED})",
     )
 
@@ -38,13 +39,13 @@ def weights_setting(weights: str | None) -> str | None:
 
 
 def _parse(kind: StepKind, net: str | None, description: str | None) -> argparse.Namespace:
-    parser = cli.ArgumentParser(description=description)
+    parser = scripting.ArgumentParser(description=description)
     parser.set_defaults(net=net, shard=None, weights=None, thresholds=None, min_face=None)
     add_preparation_arguments(parser)
     if kind in ("crops", "landmarks"):
         parser.add_argument(
             "--shard",
-            type=cli.Shard.parse,
+            type=Shard.parse,
             metavar="I/N",
             help="do only part I of N, from 0; a run without --shard then joins the parts",
         )
@@ -54,7 +55,7 @@ def _parse(kind: StepKind, net: str | None, description: str | None) -> argparse
             "--thresholds", type=float, nargs="+", help="of PNet, and RNet (default: 0.3 0.1)"
         )
         parser.add_argument(
-            "--min-face", type=cli.positive_float, metavar="N", help="in pixels (default: 20)"
+            "--min-face", type=scripting.positive_float, metavar="N", help="in pixels (default: 20)"
         )
     if net != "PNet" and kind != "landmarks":
         add_weights_argument(parser)
@@ -95,4 +96,4 @@ def _run_step(kind: StepKind, arguments: argparse.Namespace) -> None:
 
 def run_step(kind: StepKind, net: str | None, description: str | None) -> NoReturn:
     """Run one kind of step for a net; if None, the step is mining, and the net is an argument."""
-    cli.run(lambda: _run_step(kind, _parse(kind, net, description)))
+    scripting.run(lambda: _run_step(kind, _parse(kind, net, description)))

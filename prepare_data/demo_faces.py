@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tensorvision.files import write_text
 from tensorvision.images import write_bgr
+from tensorvision.support.files import write_text
 
 _WIDTH, _HEIGHT = 320, 240
 _COLUMNS = 3

@@ -6,7 +6,7 @@ import numpy as np
 from prepare_data.random_crops import large_enough
 from prepare_data.samples import FACE_IOU, LANDMARK, boxes_of, cut_samples, mirror, sample_dtype, squares_near
 from tensorvision.annotations.labels import AnnotatedImage
-from tensorvision.boxes import paired_iou
+from tensorvision.support.boxes import paired_iou
 
 LEAST_FACE = 40
 _TRIES = 10

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from prepare_data.samples import BACKGROUND, FACE, KINDS, LANDMARK
-from train_models.architectures import ARCHITECTURES
+from train_models.nets.architectures import ARCHITECTURES
 
 # Without these there is nothing to learn. Parts and landmarks are optional.
 REQUIRED_LABELS = (FACE, BACKGROUND)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tensorvision.files import PathLike
 from tensorvision.images import read_bgr
+from tensorvision.support.files import PathLike
 
 
 class TestLoader:

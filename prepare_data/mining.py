@@ -19,9 +19,9 @@ from prepare_data.samples import (
 )
 from prepare_data.steps import MissingInput
 from tensorvision.annotations.labels import AnnotatedImage
-from tensorvision.boxes import iou
 from tensorvision.errors import UserError
-from train_models.architectures import ARCHITECTURES
+from tensorvision.support.boxes import iou
+from train_models.nets.architectures import ARCHITECTURES
 
 THRESHOLDS = (0.3, 0.1)
 MIN_FACE = 20

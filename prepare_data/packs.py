@@ -14,12 +14,12 @@ import numpy as np
 
 from prepare_data.samples import sample_dtype
 from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.cli import Shard
-from tensorvision.cores import parallel_map
 from tensorvision.errors import UserError
-from tensorvision.files import atomic_path, read_text, write_text
 from tensorvision.images import read_bgr
-from tensorvision.progress import progress
+from tensorvision.support.console import progress
+from tensorvision.support.files import atomic_path, read_text, write_text
+from tensorvision.support.parallel import parallel_map
+from tensorvision.support.shards import Shard
 
 FOLDER_PREFIX = "packs-v1-"
 

@@ -18,12 +18,12 @@ from prepare_data.stamps import fingerprint, images_fingerprint
 from prepare_data.steps import MissingInput, Plan, Step
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.cli import Shard
 from tensorvision.errors import UserError
-from tensorvision.files import file_digest, remove_partial_files, write_text
-from tensorvision.progress import say, warn
-from train_models.architectures import ARCHITECTURES
-from train_models.defaults import SEED
+from tensorvision.support.console import say, warn
+from tensorvision.support.files import file_digest, remove_partial_files, write_text
+from tensorvision.support.shards import Shard
+from train_models.nets.architectures import ARCHITECTURES
+from train_models.nets.defaults import SEED
 
 _IMAGES_PER_PACK = 32
 _LANDMARK_IMAGES_PER_PACK = 500

@@ -13,7 +13,7 @@ from prepare_data.samples import (
     squares_near,
 )
 from tensorvision.annotations.labels import AnnotatedImage
-from tensorvision.boxes import iou, paired_iou
+from tensorvision.support.boxes import iou, paired_iou
 
 SIDE = 12
 LEAST_FACE = 20

@@ -13,9 +13,9 @@ from prepare_data.records import RecordFile
 from prepare_data.sample_order import SampleOrder
 from prepare_data.samples import FACE, LANDMARK, mirror
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
+from tensorvision.support.files import PathLike
 from tensorvision.tf1 import tf
-from train_models.architectures import ARCHITECTURES, PIXEL_MEAN, PIXEL_SCALE
+from train_models.nets.architectures import ARCHITECTURES, PIXEL_MEAN, PIXEL_SCALE
 
 Batch = tuple[tf.Tensor, ...]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from prepare_data.samples import KINDS, sample_dtype
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, atomic_path
+from tensorvision.support.files import PathLike, atomic_path
 from tensorvision.tf1 import new_graph, session_config, tf, writing
 
 _KEYS = {"pixels": "image/encoded", "label": "image/label", "roi": "image/roi", "landmark": "image/landmark"}

@@ -17,8 +17,8 @@ from prepare_data.packs import read_pack
 from prepare_data.samples import BACKGROUND, FACE, LANDMARK, PART, sample_dtype
 from tensorvision.annotations.labels import Problems
 from tensorvision.errors import UserError
-from tensorvision.files import atomic_path, read_text
 from tensorvision.images import read_bgr
+from tensorvision.support.files import atomic_path, read_text
 
 _TARGETS = {FACE: ("roi", 4), PART: ("roi", 4), BACKGROUND: ("roi", 0), LANDMARK: ("landmark", 10)}
 _LINE = re.compile(r"\s*((?:[^.]*+\.)+?[A-Za-z]{3,4})(?:#(\d+))?\s+(0|1|-1|-2)(?=\s|$)(.*)")

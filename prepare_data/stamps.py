@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from tensorvision.annotations.labels import AnnotatedImage
-from tensorvision.cores import parallel_map
-from tensorvision.files import file_digest, read_versioned_json, write_json
+from tensorvision.support.files import file_digest, read_versioned_json, write_json
+from tensorvision.support.parallel import parallel_map
 
 FORMAT_VERSION = 1
 _IMAGES_PER_TASK = 100

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from prepare_data.stamps import Stamp
-from tensorvision.cli import Shard
 from tensorvision.errors import UserError
-from tensorvision.files import folder_lock, remove_partial_files
+from tensorvision.support.files import folder_lock, remove_partial_files
+from tensorvision.support.shards import Shard
 
 
 class MissingInput(UserError):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from Detection.candidates import convert_to_square
-from tensorvision.boxes import iou
+from tensorvision.support.boxes import iou
 
 __all__ = ["IoU", "convert_to_square"]
 

@@ -8,14 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorvision import core, plugins, runs
-from tensorvision.checkpoints import find_checkpoint, restore
-from tensorvision.files import PathLike
-from tensorvision.graph_walk import variables_behind
-from tensorvision.hypes import Hypes, merge
-from tensorvision.logs import close_log_files, create_filewrite_handler, print_eval_dict
-from tensorvision.reporting import Figures, save_pictures
-from tensorvision.segmentation import (
+from tensorvision import core
+from tensorvision.frame import plugins, runs
+from tensorvision.frame.segmentation import (
     get_accuracy,
     get_class_distribution,
     get_color_distribution,
@@ -28,6 +23,12 @@ from tensorvision.segmentation import (
     get_recall,
     merge_cms,
 )
+from tensorvision.graphs.checkpoints import find_checkpoint, restore
+from tensorvision.graphs.walk import variables_behind
+from tensorvision.hypes import Hypes, merge
+from tensorvision.reporting import Figures, save_pictures
+from tensorvision.support.files import PathLike
+from tensorvision.support.log_files import close_log_files, create_filewrite_handler, print_eval_dict
 from tensorvision.tf1 import new_graph, session_config, tf
 
 __all__ = [

@@ -10,12 +10,30 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from tensorvision import cli
 from tensorvision.annotations.arguments import add_face_set_arguments, face_set_from
+from tensorvision.errors import UserError
+from tensorvision.support import scripting
+
+
+def inspect_hypes(hypes_file: Path, sheet: Path | None = None) -> int:
+    """Report on the training set of a hypes file, whose input plug-in has `read_dataset(hypes, problems)`."""
+    from tensorvision.annotations.inspection import inspect_frames
+    from tensorvision.frame.plugins import load_modules_from_hypes
+    from tensorvision.frame.runs import new_hypes
+
+    hypes = new_hypes(hypes_file)
+    plugin = load_modules_from_hypes(hypes)["input"]
+    if not hasattr(plugin, "read_dataset"):
+        raise UserError(f"{hypes_file}: its input plug-in has no read_dataset(hypes, problems)")
+    return inspect_frames(
+        lambda problems: plugin.read_dataset(hypes, problems),
+        lambda: (hypes["image_width"], hypes["image_height"]),
+        sheet,
+    )
 
 
 def main() -> int:
-    parser = cli.ArgumentParser(description=__doc__)
+    parser = scripting.ArgumentParser(description=__doc__)
     add_face_set_arguments(parser)
     parser.add_argument(
         "--hypes", type=Path, metavar="FILE", help="check the data of this hypes file instead"
@@ -29,7 +47,7 @@ def main() -> int:
     ):
         parser.error("--hypes names its own data; TV_DIR_DATA sets the folder")
 
-    from tensorvision.annotations.inspection import inspect_face_set, inspect_hypes
+    from tensorvision.annotations.inspection import inspect_face_set
 
     if arguments.hypes:
         return inspect_hypes(arguments.hypes, arguments.sheet)
@@ -37,7 +55,7 @@ def main() -> int:
 
 
 def command() -> None:
-    cli.run(main)
+    scripting.run(main)
 
 
 if __name__ == "__main__":

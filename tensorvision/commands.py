@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tensorvision import cli
+from tensorvision.support import scripting
 
 TRUST_NOTE = (
     "Loading a run executes the Python files in its model_files folder: only load runs that you trust."
@@ -28,9 +28,9 @@ def json_object(text: str) -> dict[str, Any]:
     return changes
 
 
-def new_parser(description: str, loads_run: bool = False) -> cli.ArgumentParser:
+def new_parser(description: str, loads_run: bool = False) -> scripting.ArgumentParser:
     """A parser with the flags that all the commands have."""
-    parser = cli.ArgumentParser(description=description, epilog=TRUST_NOTE if loads_run else None)
+    parser = scripting.ArgumentParser(description=description, epilog=TRUST_NOTE if loads_run else None)
     parser.add_argument("--gpus", help="the GPUs to use, such as 0,1 (default: TV_USE_GPUS)")
     parser.add_argument("--mod", type=json_object, default={}, metavar="JSON", help="changes to the hypes")
     _add_switch(parser, "summary", True, "when training, write the graph's summaries")
@@ -62,10 +62,10 @@ def _add_switch(parser: argparse.ArgumentParser, name: str, default: bool, descr
 
 def set_up(arguments: argparse.Namespace) -> None:
     """Start the log, apply ``new_parser``'s flags, and load the user's ``TV_PLUGIN_DIR``."""
-    from tensorvision.logs import log_to_console
+    from tensorvision.support.log_files import log_to_console
 
     log_to_console()
-    from tensorvision import environment, plugins
+    from tensorvision.frame import environment, plugins
 
     environment.set_gpus_to_use(arguments.gpus)
     environment.cfg.summary = arguments.summary
@@ -87,7 +87,7 @@ def _train() -> None:
     add_training_flags(parser, hypes=None, save="TV_SAVE" in os.environ)
     arguments = parser.parse_args()
     set_up(arguments)
-    from tensorvision.runs import new_hypes
+    from tensorvision.frame.runs import new_hypes
 
     hypes = new_hypes(
         arguments.hypes, changes_of(arguments), arguments.name, arguments.project, arguments.save
@@ -122,14 +122,14 @@ def _analyze() -> None:
 
 def train() -> None:
     """``tv-train``."""
-    cli.run(_train)
+    scripting.run(_train)
 
 
 def resume() -> None:
     """``tv-continue``."""
-    cli.run(_resume)
+    scripting.run(_resume)
 
 
 def analyze() -> None:
     """``tv-analyze``."""
-    cli.run(_analyze)
+    scripting.run(_analyze)

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorvision import frozen
-from tensorvision.checkpoints import assign_variables, find_checkpoint, readable_prefix
 from tensorvision.distributed import current_cluster
-from tensorvision.environment import cfg
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
+from tensorvision.frame import feature_cache
+from tensorvision.frame.environment import cfg
+from tensorvision.frame.plugins import Modules, call_hooks
+from tensorvision.graphs.checkpoints import assign_variables, find_checkpoint, readable_prefix
 from tensorvision.hypes import Hypes, lookup
 from tensorvision.initial_values import initialize
-from tensorvision.plugins import Modules, call_hooks
+from tensorvision.support.files import PathLike
 from tensorvision.tf1 import tf, writing
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def build_training_graph(hypes: Hypes, queue: Any, modules: Modules) -> dict[str
     with tf.name_scope("Inputs"):
         image, labels = modules["input"].inputs(hypes, queue, phase="train")
     if lookup(hypes, "solver.freeze_encoder", False):
-        logits = frozen.build_encoder(hypes, modules, image)
+        logits = feature_cache.build_encoder(hypes, modules, image)
     else:
         logits = modules["arch"].inference(hypes, image, train=True)
     encoder_variables = tf.global_variables()

@@ -17,8 +17,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tensorvision.checkpoints import assign_variables
 from tensorvision.errors import UserError
+from tensorvision.graphs.checkpoints import assign_variables
 from tensorvision.tf1 import session_config, tf
 
 _JOB = "worker"

@@ -1,22 +1,6 @@
 """The one list of the ways in which the port's graphs may differ from the originals'."""
 
-from dataclasses import dataclass
-
-# Ops that TensorFlow has since replaced by another with the same result.
-RENAMED_OPS = {"Add": "AddV2", "Gather": "GatherV2", "BatchMatMul": "BatchMatMulV2"}
-
-
-@dataclass(frozen=True)
-class GraphException:
-    """The nodes whose whole names match `nodes` may be absent, added or different.
-
-    What consumes them must still be reached by the same nodes through them, unless they are `opaque`.
-    """
-
-    reason: str
-    nodes: str
-    opaque: bool = False
-
+from tensorvision.graphs.structure import GraphException
 
 EXPANDED_BY_TENSORFLOW = (
     GraphException("Gradients", r"(.*/)?gradients(_\d+)?/.*", opaque=True),

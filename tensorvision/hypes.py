@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, read_json, read_text
+from tensorvision.support.files import PathLike, read_json, read_text
 
 Hypes = dict[str, Any]
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, atomic_path
+from tensorvision.support.files import PathLike, atomic_path
 
 MAX_PIXELS = 160_000_000
 IMAGE_SUFFIXES = frozenset(

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tensorvision.environment import cfg
-from tensorvision.events import flush_events
+from tensorvision.frame.environment import cfg
+from tensorvision.frame.smoothing import ExpoSmoother, MedianSmoother
 from tensorvision.hypes import Hypes, lookup
 from tensorvision.images import IMAGE_SUFFIXES, write_rgb
-from tensorvision.logs import print_eval_dict
 from tensorvision.schedule import Schedule
-from tensorvision.smoothing import ExpoSmoother, MedianSmoother
+from tensorvision.support.log_files import print_eval_dict
 from tensorvision.tf1 import tf
+from tensorvision.training.event_writer import flush_events
 
 Figures = Sequence[tuple[str, float]]
 Pictures = Sequence[tuple[str, np.ndarray]]

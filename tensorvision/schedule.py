@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tensorvision.distributed import current_cluster
-from tensorvision.environment import cfg
+from tensorvision.frame.environment import cfg
 from tensorvision.hypes import Hypes, lookup
 
 # What a batch is for: a step's update, the figures of its log line, or its summaries.

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorvision.cores import core_count
 from tensorvision.errors import UserError
+from tensorvision.support.parallel import core_count
 
 __all__ = ["bind", "new_graph", "python_cause", "session_config", "slim", "tf", "writing"]
 

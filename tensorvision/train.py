@@ -11,19 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from tensorvision import core, fine_tuning, plugins, runs
-from tensorvision.checkpoints import find_checkpoint, restore
+from tensorvision import core
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.feeding import supervised
-from tensorvision.files import PathLike, folder_lock
-from tensorvision.graph_walk import ancestors
+from tensorvision.frame import fine_tuning, plugins, runs
+from tensorvision.frame.loop import run_training
+from tensorvision.frame.plugins import Modules
+from tensorvision.frame.runs import initialize_training_folder
+from tensorvision.frame.smoothing import ExpoSmoother, MedianSmoother
+from tensorvision.graphs.checkpoints import find_checkpoint, restore
+from tensorvision.graphs.walk import ancestors
 from tensorvision.hypes import Hypes, as_path, lookup, merge, seed_of
-from tensorvision.logs import close_log_files, create_filewrite_handler
-from tensorvision.loop import run_training
-from tensorvision.plugins import Modules
-from tensorvision.runs import initialize_training_folder
-from tensorvision.smoothing import ExpoSmoother, MedianSmoother
+from tensorvision.support.files import PathLike, folder_lock
+from tensorvision.support.log_files import close_log_files, create_filewrite_handler
 from tensorvision.tf1 import new_graph, tf, writing
 
 __all__ = [

@@ -5,15 +5,12 @@ from __future__ import annotations
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from tensorvision.downloads import fetch
-from tensorvision.environment import cfg, set_gpus_to_use
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
-from tensorvision.logs import create_filewrite_handler, print_eval_dict
-from tensorvision.plugins import add_paths_to_sys as _add_paths_to_sys
-from tensorvision.plugins import load_modules_from_hypes, load_plugins
-from tensorvision.runs import load_hypes_from_logdir, load_modules_from_logdir, set_dirs
-from tensorvision.segmentation import (
+from tensorvision.frame.environment import cfg, set_gpus_to_use
+from tensorvision.frame.plugins import add_paths_to_sys as _add_paths_to_sys
+from tensorvision.frame.plugins import load_modules_from_hypes, load_plugins
+from tensorvision.frame.runs import load_hypes_from_logdir, load_modules_from_logdir, set_dirs
+from tensorvision.frame.segmentation import (
     fast_overlay,
     get_color2class,
     load_labeled_files_json,
@@ -21,6 +18,9 @@ from tensorvision.segmentation import (
     overlay_segmentation,
     soft_overlay_segmentation,
 )
+from tensorvision.support.downloads import fetch
+from tensorvision.support.files import PathLike
+from tensorvision.support.log_files import create_filewrite_handler, print_eval_dict
 
 __all__ = [
     "_add_paths_to_sys",

@@ -12,9 +12,10 @@ import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from KittiBox import settings
-from tensorvision import core, plugins, runs
-from tensorvision.checkpoints import find_checkpoint, read_variables
-from tensorvision.environment import cfg
+from tensorvision import core
+from tensorvision.frame import plugins, runs
+from tensorvision.frame.environment import cfg
+from tensorvision.graphs.checkpoints import find_checkpoint, read_variables
 from tensorvision.hypes import merge
 from tensorvision.tf1 import new_graph, tf
 from tensorvision.train import start_run

@@ -5,10 +5,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from tensorvision.checkpoints import assign_variables, save_checkpoint
+from tensorvision.graphs.checkpoints import assign_variables, save_checkpoint
 from tensorvision.tf1 import new_graph, tf
-from train_models.architectures import ARCHITECTURES, Conv, Pool
 from train_models.mtcnn_model import build_heads
+from train_models.nets.architectures import ARCHITECTURES, Conv, Pool
 from train_models.weights import NetWeights
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from prepare_data import layout
 from prepare_data.records import write_records
 from prepare_data.samples import sample_dtype
-from train_models.architectures import ARCHITECTURES
+from train_models.nets.architectures import ARCHITECTURES
 
 
 def random_samples(side, labels, seed=0):

@@ -3,10 +3,10 @@
 import numpy as np
 from recorded_graphs import relative_error
 
-from tensorvision import checkpoints
+from tensorvision.graphs import checkpoints
 from tensorvision.tf1 import new_graph, tf
 from train_models.mtcnn_model import NET_FACTORIES
-from train_models.training_graph import build_training_graph
+from train_models.training.graph import build_training_graph
 
 INPUTS = ("pixels", "label", "bbox_target", "landmark_target")
 LOSSES = ("cls_loss", "bbox_loss", "landmark_loss", "L2_loss", "total_loss")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tensorvision.graph_exceptions import EXPANDED_BY_TENSORFLOW
-from tensorvision.graph_structure import describe_nodes, graph_differences
+from tensorvision.graphs.structure import describe_nodes, graph_differences
 
 RECORDINGS = Path(__file__).with_name("recordings")
 

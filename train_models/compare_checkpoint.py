@@ -6,12 +6,12 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from tensorvision import cli
-from tensorvision.quick_start import import_tensorflow
+from tensorvision.support import scripting
+from tensorvision.support.quick_start import import_tensorflow
 
 
 def main() -> int:
-    parser = cli.ArgumentParser(description=__doc__)
+    parser = scripting.ArgumentParser(description=__doc__)
     parser.add_argument(
         "checkpoint", metavar="PREFIX", help="a checkpoint's prefix, its folder, or any of its files"
     )
@@ -19,10 +19,10 @@ def main() -> int:
     arguments = parser.parse_args()
 
     import_tensorflow()
-    from train_models.comparison import compare_checkpoint
+    from train_models.training.comparison import compare_checkpoint
 
     return compare_checkpoint(arguments.checkpoint).publish(arguments.json)
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    scripting.run(main)

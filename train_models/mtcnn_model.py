@@ -9,8 +9,8 @@ builds another generation of the net.
 """
 
 from tensorvision.tf1 import slim, tf
-from train_models.architectures import ARCHITECTURES, HEAD_WIDTHS, POOL_STRIDE, Architecture, Conv
-from train_models.losses import bbox_ohem, cal_accuracy, cls_ohem, landmark_ohem
+from train_models.nets.architectures import ARCHITECTURES, HEAD_WIDTHS, POOL_STRIDE, Architecture, Conv
+from train_models.nets.losses import bbox_ohem, cal_accuracy, cls_ohem, landmark_ohem
 
 __all__ = [
     "NET_FACTORIES",

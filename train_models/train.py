@@ -9,26 +9,26 @@ from pathlib import Path
 import numpy as np
 
 from prepare_data.sample_order import SampleOrder
-from tensorvision import checkpoints
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, folder_lock
-from tensorvision.progress import say, warn
+from tensorvision.graphs import checkpoints
+from tensorvision.support.console import say, warn
+from tensorvision.support.files import PathLike, folder_lock
 from tensorvision.tf1 import new_graph, tf
-from train_models.architectures import ARCHITECTURES, Architecture
-from train_models.defaults import LOG_DIR, SEED
-from train_models.epoch_checkpoints import EpochSaver, saved_checkpoints, saved_step
 from train_models.MTCNN_config import config
-from train_models.recipe import Recipe
-from train_models.training_graph import (
+from train_models.nets.architectures import ARCHITECTURES, Architecture
+from train_models.nets.defaults import LOG_DIR, SEED
+from train_models.training.epoch_checkpoints import EpochSaver, saved_checkpoints, saved_step
+from train_models.training.graph import (
     NetFactory,
     build_training_graph,
     image_color_distort,
     read_batches,
     train_model,
 )
-from train_models.training_loop import TrainingLoop, summary_writer, training_config
-from train_models.training_set import TrainingSet
+from train_models.training.recipe import Recipe
+from train_models.training.training_loop import TrainingLoop, summary_writer, training_config
+from train_models.training.training_set import TrainingSet
 from train_models.weights import load_weights
 
 __all__ = ["checkpoint_to_resume", "image_color_distort", "steps_per_epoch", "train", "train_model"]

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tensorvision import checkpoints
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
-from train_models.architectures import ARCHITECTURES, Architecture, architecture_of
-from train_models.caffe_weights import read_caffe_model
-from train_models.published_weights import CAFFE_FILES, PUBLISHED, published_folder
+from tensorvision.graphs import checkpoints
+from tensorvision.support.files import PathLike
+from train_models.nets.architectures import ARCHITECTURES, Architecture, architecture_of
+from train_models.nets.caffe_weights import read_caffe_model
+from train_models.nets.published_weights import CAFFE_FILES, PUBLISHED, published_folder
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from tensorvision.cli import Shard
-from tensorvision.cores import parallel_map
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
 from tensorvision.images import read_bgr
-from tensorvision.plots import plot_curves
-from tensorvision.progress import progress, warn
+from tensorvision.support.console import progress, warn
+from tensorvision.support.files import PathLike
+from tensorvision.support.parallel import parallel_map
+from tensorvision.support.plots import plot_curves
+from tensorvision.support.shards import Shard
 
 if TYPE_CHECKING:
     from Detection.MtcnnDetector import MtcnnDetector

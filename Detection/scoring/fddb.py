@@ -7,8 +7,8 @@ from scipy.optimize import linear_sum_assignment
 
 from Detection.scoring.benchmark import Detections, Score, result_rows
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, read_text, write_text
 from tensorvision.images import image_size
+from tensorvision.support.files import PathLike, read_text, write_text
 
 MATCHING_IOU = 0.5
 FALSE_POSITIVE_COUNTS = (0, 10, 50, 100, 500, 1000, 2000)

@@ -9,10 +9,10 @@ from Detection.scoring.benchmark import Detections, Score
 from tensorvision.annotations.formats import read_annotations
 from tensorvision.annotations.labels import Label, Problems
 from tensorvision.annotations.validation import usable_images
-from tensorvision.boxes import iou
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
-from tensorvision.progress import warn
+from tensorvision.support.boxes import iou
+from tensorvision.support.console import warn
+from tensorvision.support.files import PathLike
 
 POINTS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
 MATCHING_IOU = 0.3  # Each data set draws its boxes in its own way, and they only tell which face is meant.

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from Detection.scoring.benchmark import Benchmark, Detections
-from tensorvision.cli import Shard
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, read_versioned_json, write_text
+from tensorvision.support.files import PathLike, read_versioned_json, write_text
+from tensorvision.support.shards import Shard
 
 FORMAT_VERSION = 1
 

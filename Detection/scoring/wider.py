@@ -7,9 +7,9 @@ import numpy as np
 import scipy.io
 
 from Detection.scoring.benchmark import Detections, Score, result_rows
-from tensorvision.boxes import iou
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, write_text
+from tensorvision.support.boxes import iou
+from tensorvision.support.files import PathLike, write_text
 
 LEVELS = ("easy", "medium", "hard")
 MATCHING_IOU = 0.5

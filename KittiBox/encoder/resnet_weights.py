@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from KittiBox.encoder.torchvision_weights import HubWeights, fold_normalisation
-from tensorvision.checkpoints import readable_prefix
 from tensorvision.errors import UserError
+from tensorvision.graphs.checkpoints import readable_prefix
 from tensorvision.tf1 import tf
 
 MEAN_BGR = (103.062623801, 115.902882574, 123.151630838)

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from tensorvision.cores import parallel_map
 from tensorvision.errors import UserError
+from tensorvision.support.parallel import parallel_map
 
 # torchvision's nets take (RGB - MEAN) / STD, here for pixels from 0 to 255.
 MEAN = 255 * np.array([0.485, 0.456, 0.406])

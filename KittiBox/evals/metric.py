@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorvision.boxes import area, intersection
+from tensorvision.support.boxes import area, intersection
 
 
 class Difficulty(NamedTuple):

@@ -13,8 +13,8 @@ from KittiBox.utils.stitching import Detections
 from tensorvision.annotations.kitti import read_kitti_file
 from tensorvision.annotations.labels import Label, Problems
 from tensorvision.errors import UserError
-from tensorvision.files import write_text
-from tensorvision.media import output_paths
+from tensorvision.support.files import write_text
+from tensorvision.support.media import output_paths
 
 
 def result_names(images: Sequence[Path]) -> list[str]:

@@ -15,10 +15,10 @@ from KittiBox.evals.runner import detect_into
 from KittiBox.evals.scores import Scores, score_frames
 from KittiBox.settings import class_names
 from tensorvision.analyze import LoadedRun, analyze_run, load_run
-from tensorvision.cli import Shard
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
-from tensorvision.media import find_media
+from tensorvision.support.files import PathLike
+from tensorvision.support.media import find_media
+from tensorvision.support.shards import Shard
 
 logger = logging.getLogger(__name__)
 

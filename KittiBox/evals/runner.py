@@ -12,10 +12,10 @@ from KittiBox.detector import SHOWN_SCORE, CarDetector
 from KittiBox.evals.results import result_names, write_result
 from KittiBox.utils.drawing import draw_detections
 from KittiBox.utils.stitching import Detections
-from tensorvision.cli import Shard
-from tensorvision.cores import parallel_map
 from tensorvision.images import read_rgb
-from tensorvision.progress import progress
+from tensorvision.support.console import progress
+from tensorvision.support.parallel import parallel_map
+from tensorvision.support.shards import Shard
 
 
 def detect_into(

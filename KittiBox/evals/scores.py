@@ -23,9 +23,9 @@ from KittiBox.evals.results import as_objects, read_labels, read_result, result_
 from KittiBox.settings import type_key
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, write_text
-from tensorvision.plots import plot_curves
-from tensorvision.progress import progress
+from tensorvision.support.console import progress
+from tensorvision.support.files import PathLike, write_text
+from tensorvision.support.plots import plot_curves
 
 FORMAT_VERSION = 1
 RECALLS = np.linspace(0, 1, POINTS)

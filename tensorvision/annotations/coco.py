@@ -7,7 +7,7 @@ from tensorvision.annotations.labels import LANDMARK_COUNT, AnnotatedImage, Labe
 from tensorvision.annotations.landmarks import wrong_point_count
 from tensorvision.annotations.rows import corners, numbers
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike, read_json
+from tensorvision.support.files import PathLike, read_json
 
 
 def _label(entry: dict[str, Any], origin: str, names: dict[str, str], need_landmarks: bool) -> Label:

@@ -14,8 +14,8 @@ from tensorvision.annotations.rows import read_rows
 from tensorvision.annotations.voc import read_voc_file
 from tensorvision.annotations.wider import read_flat, read_wider
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
 from tensorvision.images import IMAGE_SUFFIXES
+from tensorvision.support.files import PathLike
 
 _IMAGE_FOLDERS = ("", "images", "JPEGImages", "image_2", "WIDER_{split}/images", "{split}", "images/{split}")
 _CELEBA_FOLDERS = ("img_celeba", "Img/img_celeba")

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,11 @@ import numpy as np
 from tensorvision.annotations.contact_sheet import crop_tile, frame_tile, sheet_of, spread
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.cores import parallel_map
 from tensorvision.errors import UserError
 from tensorvision.images import read_rgb, write_rgb
-from tensorvision.media import output_paths
-from tensorvision.progress import progress
+from tensorvision.support.console import progress
+from tensorvision.support.media import output_paths
+from tensorvision.support.parallel import parallel_map
 
 _CROPS_SHOWN, _FRAMES_SHOWN = 65, 10
 
@@ -105,19 +105,15 @@ def inspect_face_set(faces: FaceSet, sheet: Path | None = None) -> int:
         return _finish(tiles, sheet, boxed + marked, problems)
 
 
-def inspect_hypes(hypes_file: Path, sheet: Path | None = None) -> int:
-    """The same for the training set of a hypes file, whose input plug-in has `read_dataset(hypes, problems)`."""
-    from tensorvision.plugins import load_modules_from_hypes
-    from tensorvision.runs import new_hypes
-
-    hypes = new_hypes(hypes_file)
-    plugin = load_modules_from_hypes(hypes)["input"]
-    if not hasattr(plugin, "read_dataset"):
-        raise UserError(f"{hypes_file}: its input plug-in has no read_dataset(hypes, problems)")
+def inspect_frames(
+    read: Callable[[Problems], list[AnnotatedImage]],
+    net_size: Callable[[], tuple[int, int]],
+    sheet: Path | None = None,
+) -> int:
+    """The same for a set of whole frames, which a net gets stretched to its width and height."""
     with _listing_problems() as problems:
-        images = _decodable(plugin.read_dataset(hypes, problems), problems)
-        net_size = hypes["image_width"], hypes["image_height"]
-        _describe(f"Training set, at the net's {net_size[0]}x{net_size[1]}", images, net_size)
+        images, size = _decodable(read(problems), problems), net_size()
+        _describe(f"Training set, at the net's {size[0]}x{size[1]}", images, size)
         return _finish(
-            [frame_tile(image, net_size) for image in spread(images, _FRAMES_SHOWN)], sheet, images, problems
+            [frame_tile(image, size) for image in spread(images, _FRAMES_SHOWN)], sheet, images, problems
         )

@@ -2,7 +2,7 @@
 
 from tensorvision.annotations.labels import Label, Problems
 from tensorvision.annotations.rows import numbers, read_rows
-from tensorvision.files import PathLike
+from tensorvision.support.files import PathLike
 
 _FIELDS = 15
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from tensorvision.annotations.labels import LANDMARK_COUNT, AnnotatedImage, Label, Problems
 from tensorvision.annotations.rows import corners, numbers, read_rows, split_name
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
+from tensorvision.support.files import PathLike
 
 _COORDINATES = 2 * LANDMARK_COUNT
 

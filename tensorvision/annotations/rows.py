@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterable
 
-from tensorvision.files import PathLike, read_text
 from tensorvision.images import IMAGE_SUFFIXES
+from tensorvision.support.files import PathLike, read_text
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _SUFFIXES = "|".join(re.escape(suffix) for suffix in sorted(IMAGE_SUFFIXES))

@@ -7,7 +7,7 @@ from xml.parsers import expat
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
 from tensorvision.annotations.rows import numbers
 from tensorvision.errors import UserError
-from tensorvision.files import PathLike
+from tensorvision.support.files import PathLike
 
 
 def _parse(path: PathLike) -> Element:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
 from tensorvision.annotations.rows import corners, numbers, read_rows, split_name
-from tensorvision.files import PathLike
+from tensorvision.support.files import PathLike
 
 _INVALID_FIELD = 7
 

@@ -17,13 +17,13 @@ from KittiBox import compare_checkpoint, demo, evaluate
 from KittiBox.comparison import compare_checkpoint as compare
 from KittiBox.detector import CarDetector
 from KittiBox.evals.results import read_result
-from tensorvision import runs
 from tensorvision.errors import UserError
-from tensorvision.files import read_versioned_json
+from tensorvision.frame import runs
+from tensorvision.frame.plugins import ROLES
+from tensorvision.frame.run_checkpoints import BEST_FORMAT_VERSION
 from tensorvision.images import read_rgb
-from tensorvision.media import read_video, video_writer
-from tensorvision.plugins import ROLES
-from tensorvision.run_checkpoints import BEST_FORMAT_VERSION
+from tensorvision.support.files import read_versioned_json
+from tensorvision.support.media import read_video, video_writer
 from tensorvision.tf1 import new_graph, tf
 from tensorvision.train import continue_training
 

@@ -12,9 +12,9 @@ from PIL import ExifTags, Image
 from KittiBox import dataset, settings
 from KittiBox.inputs import kitti_input
 from KittiBox.inputs.samples import Samples
-from tensorvision import plugins, runs
 from tensorvision.annotations.labels import Problems
 from tensorvision.errors import UserError
+from tensorvision.frame import plugins, runs
 
 
 def samples_of(data, /, **changes):

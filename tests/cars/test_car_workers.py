@@ -18,8 +18,8 @@ from car_helpers import (
 
 from KittiBox import dataset
 from KittiBox.inputs.samples import Samples
-from tensorvision.checkpoints import read_variables, restore
-from tensorvision.randomness import SeededRandomOps
+from tensorvision.graphs.checkpoints import read_variables, restore
+from tensorvision.graphs.randomness import SeededRandomOps
 from tensorvision.tf1 import tf
 
 RATE = 0.01

@@ -10,7 +10,7 @@ from recorded_graphs import RECORDINGS, read_recording
 from KittiBox.comparison import structural_differences
 from tensorvision import core
 from tensorvision.errors import UserError
-from tensorvision.graph_structure import summary_tags
+from tensorvision.graphs.structure import summary_tags
 from tensorvision.tf1 import tf
 
 RECORDED = {"kittiBox": "graph", "kittiBox_ResNet50": "graph_resnet50", "kittiBox_ResNet": "graph_resnet101"}

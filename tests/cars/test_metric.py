@@ -10,8 +10,8 @@ from recorded_graphs import read_recording
 from KittiBox import evaluate
 from KittiBox.evals.metric import DIFFICULTIES, Objects, score_class
 from KittiBox.evals.scores import score_folders
-from tensorvision.boxes import area, intersection, iou
 from tensorvision.errors import UserError
+from tensorvision.support.boxes import area, intersection, iou
 
 CAR = "Car 0 0 0 10 10 110 60 0 0 0 0 0 0 0"
 

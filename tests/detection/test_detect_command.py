@@ -10,7 +10,7 @@ from Detection.detect import main
 from Detection.media_detection import describe_faces
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
-from tensorvision.media import read_video, video_writer
+from tensorvision.support.media import read_video, video_writer
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from face_models import generation, random_weights, save_model, save_weights
 
 from tensorvision.errors import UserError
-from train_models.published_weights import PUBLISHED, published_folder
+from train_models.nets.published_weights import PUBLISHED, published_folder
 from train_models.weights import load_weights
 
 NETS = ("PNet", "RNet", "ONet")

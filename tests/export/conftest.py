@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tensorvision.errors import UserError
-from tensorvision.export import SUFFIXES, description_path, require_packages
-from tensorvision.export_runtimes import open_exported
+from tensorvision.graphs.export_description import SUFFIXES, description_path, require_packages
+from tensorvision.graphs.export_runtimes import open_exported
 
 
 class Runtime(NamedTuple):

@@ -12,7 +12,7 @@ from KittiBox.inputs.samples import resize_for_net
 from KittiBox.training import train
 from KittiBox.utils.stitching import stitch
 from tensorvision.errors import UserError
-from tensorvision.export_runtimes import open_exported
+from tensorvision.graphs.export_runtimes import open_exported
 from tensorvision.images import read_rgb
 
 

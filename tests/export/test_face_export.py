@@ -12,8 +12,9 @@ from Detection.export import export_nets
 from Detection.frozen_nets import freeze_net
 from Detection.MtcnnDetector import MtcnnDetector
 from tensorvision.errors import UserError
-from tensorvision.export import Sample, export_model
-from tensorvision.export_runtimes import open_exported
+from tensorvision.graphs.export import export_model
+from tensorvision.graphs.export_description import Sample
+from tensorvision.graphs.export_runtimes import open_exported
 from tensorvision.images import read_bgr
 
 HEADS = ["cls_prob", "bbox_pred", "landmark_pred"]

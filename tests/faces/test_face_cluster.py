@@ -12,14 +12,14 @@ import pytest
 from face_samples import write_random_records
 
 from prepare_data.sample_order import SampleOrder
-from tensorvision import checkpoints
 from tensorvision.distributed import parse_tf_config
 from tensorvision.errors import UserError
+from tensorvision.graphs import checkpoints
 from tensorvision.tf1 import new_graph, tf
 from train_models.mtcnn_model import P_Net
-from train_models.training_graph import build_training_graph, read_batches
-from train_models.training_loop import queue_runners
-from train_models.training_set import TrainingSet
+from train_models.training.graph import build_training_graph, read_batches
+from train_models.training.training_loop import queue_runners
+from train_models.training.training_set import TrainingSet
 
 SCRIPT = Path(__file__).parents[2] / "train_models/train_PNet.py"
 

@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import pytest
 
-from tensorvision import checkpoints
 from tensorvision.errors import UserError
+from tensorvision.graphs import checkpoints
 from tensorvision.tf1 import new_graph, tf
-from train_models.comparison import compare_checkpoint
+from train_models.training.comparison import compare_checkpoint
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ import pytest
 from prepare_data.sample_lists import SampleList
 from prepare_data.stamps import Stamp
 from tensorvision.annotations.labels import Problems
-from tensorvision.comparison import Report, compare_variables
 from tensorvision.errors import UserError
-from train_models.recipe import Recipe
+from tensorvision.graphs.comparison import Report, compare_variables
+from train_models.training.recipe import Recipe
 
 STORED = Path(__file__).with_name("formats_v1")
 

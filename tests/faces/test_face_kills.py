@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from prepare_data.demo_faces import draw_face_set
-from tensorvision import checkpoints
+from tensorvision.graphs import checkpoints
 
 SCRIPT = Path(__file__).parents[2] / "train_models/train_cascade.py"
 KILLS = int(os.environ.get("KILLS", "3"))

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from tensorvision.graph_structure import summary_tags
+from tensorvision.graphs.structure import summary_tags
 from tensorvision.tf1 import new_graph, tf
-from train_models.architectures import ARCHITECTURES
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES, P_Net, bbox_ohem, cal_accuracy, cls_ohem, landmark_ohem
-from train_models.training_graph import build_training_graph
+from train_models.nets.architectures import ARCHITECTURES
+from train_models.training.graph import build_training_graph
 
 WEIGHTS = {
     "PNet": {

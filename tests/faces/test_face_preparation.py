@@ -16,13 +16,13 @@ from prepare_data.records import RecordFile
 from prepare_data.sample_lists import SampleList, read_lines
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import Problems
-from tensorvision.boxes import iou
-from tensorvision.cli import Shard
 from tensorvision.errors import UserError
-from tensorvision.files import file_digest
 from tensorvision.images import write_bgr
+from tensorvision.support.boxes import iou
+from tensorvision.support.files import file_digest
+from tensorvision.support.shards import Shard
 from train_models.MTCNN_config import config
-from train_models.stages import Options, train_cascade, train_stage
+from train_models.training.stages import Options, train_cascade, train_stage
 
 RECORDS = "imglists/PNet/train_PNet_landmark.tfrecord_shuffle"
 

@@ -9,18 +9,18 @@ from face_samples import random_samples, write_random_records
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from prepare_data.records import RecordFile, write_records
-from tensorvision import checkpoints
 from tensorvision.errors import UserError
-from tensorvision.files import folder_lock
+from tensorvision.graphs import checkpoints
+from tensorvision.support.files import folder_lock
 from tensorvision.tf1 import new_graph, tf
-from train_models import training_loop
-from train_models.architectures import ARCHITECTURES
-from train_models.comparison import compare_checkpoint
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES, O_Net, P_Net, R_Net
+from train_models.nets.architectures import ARCHITECTURES
 from train_models.train import train, train_model
 from train_models.train_PNet import train_PNet
-from train_models.training_graph import distort_normalised
+from train_models.training import training_loop
+from train_models.training.comparison import compare_checkpoint
+from train_models.training.graph import distort_normalised
 from train_models.weights import load_weights
 
 pytestmark = pytest.mark.usefixtures("small_batches")

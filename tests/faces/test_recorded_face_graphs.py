@@ -12,16 +12,16 @@ from recorded_face_steps import step_errors
 from recorded_graphs import RECORDINGS, differences_from, read_recording
 
 from prepare_data.sample_order import SampleOrder
-from tensorvision import checkpoints
 from tensorvision.graph_exceptions import FACE_FIXES
-from tensorvision.graph_structure import summary_tags
+from tensorvision.graphs import checkpoints
+from tensorvision.graphs.structure import summary_tags
 from tensorvision.tf1 import new_graph, tf
-from train_models.architectures import ARCHITECTURES, Pool
-from train_models.comparison import compare_checkpoint
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES
-from train_models.training_graph import build_training_graph, read_batches
-from train_models.training_set import TrainingSet
+from train_models.nets.architectures import ARCHITECTURES, Pool
+from train_models.training.comparison import compare_checkpoint
+from train_models.training.graph import build_training_graph, read_batches
+from train_models.training.training_set import TrainingSet
 
 NETS = list(ARCHITECTURES)
 RECORDED_SAMPLES = {"PNet": 38_400, "RNet": 7_680, "ONet": 7_680}

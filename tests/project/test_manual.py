@@ -14,9 +14,9 @@ from KittiBox.demonstration import draw_data_set
 from prepare_data.demo_faces import draw_face_set
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import Problems
-from tensorvision.checkpoints import list_checkpoints
-from train_models.defaults import DEFAULTS
+from tensorvision.graphs.checkpoints import list_checkpoints
 from train_models.MTCNN_config import config
+from train_models.nets.defaults import DEFAULTS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "CHANGELOG.md"]

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensorvision import checkpoints, cli
 from tensorvision.errors import UserError
-from tensorvision.files import atomic_path, read_text, write_text
+from tensorvision.graphs import checkpoints
+from tensorvision.support import scripting
+from tensorvision.support.files import atomic_path, read_text, write_text
 from tensorvision.tf1 import new_graph, tf
 
 
@@ -22,7 +23,7 @@ def test_a_failed_write_keeps_the_old_file_and_names_it(tmp_path):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with pytest.raises(SystemExit, match=r"^error: .*a\.txt: No space left on device$"):
-        cli.run(fill_the_disk)
+        scripting.run(fill_the_disk)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.txt", "old")]
 
 
@@ -47,7 +48,7 @@ def test_a_missing_system_library_says_what_to_install():
         raise ImportError("libGL.so.1: cannot open shared object file")
 
     with pytest.raises(SystemExit, match=r"apt-get install libgl1.*opencv-python-headless"):
-        cli.run(import_opencv)
+        scripting.run(import_opencv)
 
 
 def save(prefix, value):

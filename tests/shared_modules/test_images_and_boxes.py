@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tensorvision import images
-from tensorvision.boxes import iou
 from tensorvision.errors import UserError
 from tensorvision.images import image_size, read_bgr, read_rgb
-from tensorvision.media import find_media, output_paths, read_video, video_writer
+from tensorvision.support.boxes import iou
+from tensorvision.support.media import find_media, output_paths, read_video, video_writer
 
 RGB = np.random.default_rng(0).integers(0, 4, (6, 9, 3), np.uint8) * 85
 GREY = RGB[..., :1].repeat(3, axis=2)

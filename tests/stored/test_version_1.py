@@ -19,14 +19,14 @@ from KittiBox.detector import CarDetector
 from KittiBox.training import train as train_cars
 from prepare_data.pipeline import Preparation
 from tensorvision.annotations.face_sets import FaceSet
-from tensorvision.cores import core_count
 from tensorvision.images import read_bgr, read_rgb
+from tensorvision.support.parallel import core_count
 from tensorvision.tf1 import tf
 from tensorvision.train import continue_training
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES
-from train_models.stages import Options, train_cascade
 from train_models.train import train
+from train_models.training.stages import Options, train_cascade
 
 HERE = Path(__file__).parent
 EPOCHS = {"PNet": 2, "RNet": 1, "ONet": 1}

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensorvision import analyze, plugins, runs, utils
-from tensorvision.environment import Config
+from tensorvision import analyze, utils
 from tensorvision.errors import UserError
+from tensorvision.frame import plugins, runs
+from tensorvision.frame.environment import Config
 from tensorvision.images import write_rgb
-from tensorvision.logs import close_log_files
+from tensorvision.support.log_files import close_log_files
 from tensorvision.train import ExpoSmoother, MedianSmoother
 
 GREY = np.full((1, 3, 3), 100, np.uint8)

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 from car_helpers import console_script, final_variables, summary_values
 
-from tensorvision import analyze, core, runs, train, utils
-from tensorvision.checkpoints import list_checkpoints
-from tensorvision.environment import cfg
+from tensorvision import analyze, core, train, utils
 from tensorvision.errors import UserError
-from tensorvision.files import folder_lock
+from tensorvision.frame import runs
+from tensorvision.frame.environment import cfg
+from tensorvision.graphs.checkpoints import list_checkpoints
 from tensorvision.images import read_rgb
+from tensorvision.support.files import folder_lock
 from tensorvision.tf1 import new_graph, tf
 
 
@@ -222,7 +223,7 @@ def test_a_checkpoint_is_saved_before_the_evaluation_can_fail(example):
 
 def test_the_status_line_has_the_time_of_the_steps_done(example, monkeypatch, caplog):
     ticks = iter(range(10**6))
-    monkeypatch.setattr("tensorvision.loop.perf_counter", lambda: next(ticks) / 4)
+    monkeypatch.setattr("tensorvision.frame.loop.perf_counter", lambda: next(ticks) / 4)
     with caplog.at_level(logging.INFO):
         run_example(example, solver={"max_steps": 21})
     line = next(message for message in caplog.messages if message.startswith("Step 20/21: loss = "))

@@ -1,0 +1,1 @@
+"""TensorFlow's graphs and checkpoints: reading, comparing and exporting them."""

@@ -1,0 +1,102 @@
+"""The report of a checkpoint beside the port: what was compared, and each difference."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tensorvision.support.files import PathLike, write_json
+
+FORMAT_VERSION = 1
+_MOST_LINES_SHOWN = 30
+
+
+@dataclass
+class Section:
+    """One aspect, such as the variables. `notes` are worth knowing, and are not disagreements."""
+
+    title: str
+    compared: int
+    differences: list[str]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Report:
+    checkpoint: str
+    sections: list[Section] = field(default_factory=list)
+
+    @property
+    def agrees(self) -> bool:
+        return not any(section.differences for section in self.sections)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, "agrees": self.agrees, **asdict(self)}
+
+    def __str__(self) -> str:
+        lines = [self.checkpoint]
+        for section in self.sections:
+            count = len(section.differences)
+            verdict = f"{count} DIFFERENT" if count else "same" if section.compared else "not compared"
+            lines.append(
+                f"{section.title}: {verdict}" + (f" ({section.compared} compared)" * bool(section.compared))
+            )
+            lines += (f"  - {difference}" for difference in section.differences[:_MOST_LINES_SHOWN])
+            if count > _MOST_LINES_SHOWN:
+                lines.append(f"  - and {count - _MOST_LINES_SHOWN} more; --json lists them all")
+            lines += (f"  note: {note}" for note in section.notes)
+        lines.append("The checkpoint and the port " + ("agree." if self.agrees else "differ."))
+        return "\n".join(lines)
+
+    def publish(self, json_path: PathLike | None) -> int:
+        """Print the report, write it as JSON if asked, and give the command's exit status."""
+        print(self)
+        if json_path is not None:
+            write_json(json_path, self.to_json())
+        return 0 if self.agrees else 1
+
+
+def compare_variables(stored: Mapping[str, Iterable[int]], built: Mapping[str, Iterable[int]]) -> Section:
+    """Compare the names and shapes in a checkpoint with those of the port's graph."""
+    differences = []
+    for name in sorted(stored.keys() | built.keys()):
+        if name not in stored:
+            differences.append(f"{name}: missing from the checkpoint")
+        elif name not in built:
+            differences.append(f"{name}: in the checkpoint, but not in the port")
+        elif tuple(stored[name]) != tuple(built[name]):
+            differences.append(
+                f"{name}: shape {tuple(stored[name])} in the checkpoint, {tuple(built[name])} in the port"
+            )
+    return Section("Variables", len(stored.keys() | built.keys()), differences)
+
+
+def compare_values(title: str, stored: Mapping[str, Any], built: Mapping[str, Any]) -> Section:
+    """Compare, bit for bit, the values that the checkpoint's own graph and the port's gave. NaN never agrees."""
+    differences = []
+    for name, value in stored.items():
+        own, port = np.asarray(value), np.asarray(built[name])
+        if own.shape != port.shape:
+            differences.append(
+                f"{name}: shape {own.shape} in the checkpoint's graph, {port.shape} in the port"
+            )
+        elif not np.array_equal(own, port):
+            differences.append(
+                f"{name}: {own:.9g} in the checkpoint's graph, {port:.9g} in the port"
+                if own.ndim == 0
+                else f"{name}: differs by up to {np.abs(own - port).max():.3g}"
+            )
+    return Section(title, len(stored), differences)
+
+
+def compare_summaries(stored: Iterable[tuple[str, str]], built: Iterable[tuple[str, str]]) -> Section:
+    """Compare (tag, kind) pairs. Older versions of the originals wrote fewer, so the port may have more."""
+    stored, built = list(stored), list(built)
+    missing = [
+        f"{tag}: this {kind} is not written by the port" for tag, kind in stored if (tag, kind) not in built
+    ]
+    added = [tag for tag, kind in built if (tag, kind) not in stored]
+    return Section(
+        "Summaries", len(stored), missing, [f"the port also writes {', '.join(added)}"] if added else []
+    )

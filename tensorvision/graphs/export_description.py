@@ -1,0 +1,82 @@
+"""What is exported, and the formats that it can take. TensorFlow is not needed."""
+
+import importlib.util
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorvision.errors import UserError
+from tensorvision.support.files import PathLike
+
+FORMAT_VERSION = 1
+SUFFIXES = {"pb": ".pb", "savedmodel": ".savedmodel", "tflite": ".tflite", "onnx": ".onnx"}
+SIGNATURE = "serving_default"
+
+_PACKAGES = {"tflite": ("ai_edge_litert",), "onnx": ("tf2onnx", "onnxruntime")}
+
+Outputs = Mapping[str, np.ndarray]
+Runner = Callable[[np.ndarray], Outputs]
+
+
+@dataclass(frozen=True)
+class Port:
+    """A float32 input or output: the name of its op, its shape with None for a free axis, and what it holds."""
+
+    name: str
+    shape: tuple[int | None, ...]
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Sample:
+    """An input, the checkpoint's outputs for it, and how far a change in the input's last bit moves those.
+
+    A deep net with per-image batch statistics magnifies `rounding` so much that no two runtimes agree closely.
+    """
+
+    inputs: np.ndarray
+    outputs: Outputs
+    rounding: float
+
+    @classmethod
+    def record(cls, checkpoint: Runner, inputs: np.ndarray) -> "Sample":
+        outputs = checkpoint(inputs)
+        nudged = checkpoint(np.nextafter(inputs, np.float32(np.inf)))
+        return cls(inputs, outputs, largest_error(nudged, outputs))
+
+
+@dataclass(frozen=True)
+class FrozenModel:
+    """A GraphDef without variables, and what its user must know. `conventions` go into the JSON file."""
+
+    graph_def: Any
+    input: Port
+    outputs: Sequence[Port]
+    samples: Sequence[Sample]
+    conventions: Mapping[str, Any]
+
+
+def require_packages(file_format: str) -> None:
+    """Refuse a format whose converter or runtime is not installed, before any long work."""
+    missing = [name for name in _PACKAGES.get(file_format, ()) if importlib.util.find_spec(name) is None]
+    if missing:
+        raise UserError(
+            f'{file_format} needs {" and ".join(missing)}; in the project\'s folder, run: pip install ".[export]"'
+        )
+
+
+def description_path(model_path: PathLike) -> Path:
+    return Path(f"{Path(model_path)}.json")
+
+
+def largest_error(actual: Outputs, expected: Outputs) -> float:
+    errors = [
+        np.abs(actual[name] - values).max() / max(np.abs(values).max(), 1)
+        if actual[name].shape == values.shape
+        else np.inf
+        for name, values in expected.items()
+    ]
+    return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))

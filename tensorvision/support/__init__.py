@@ -1,0 +1,1 @@
+"""What any command needs, without TensorFlow: files, media, downloads, plots, the console and the command line."""

@@ -1,0 +1,70 @@
+"""What every command shares: argument types, and one line instead of a traceback for a user's mistake."""
+
+import argparse
+import io
+import math
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from tensorvision.errors import UserError
+
+INTERRUPTED = 130
+
+
+class ArgumentParser(argparse.ArgumentParser):
+    """A parser that reports a wrong argument in one line."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see --help)\n")
+
+
+def run(main: Callable[[], int | None]) -> NoReturn:
+    """Call a command's `main`, and exit with the status that it returns."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Users' paths are in any script.
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except UserError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        _fail("out of memory")
+    except ImportError as error:
+        if not str(error).startswith(("libGL", "libglib", "libgthread", "libxcb")):
+            raise
+        _fail(
+            f"OpenCV lacks a system library ({error}). Run `apt-get install libgl1 libglib2.0-0`, "
+            "or replace the package opencv-python with opencv-python-headless"
+        )
+
+
+def _fail(message: str) -> NoReturn:
+    sys.exit("error: " + " ".join(message.splitlines()))
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, not {text!r}")
+    return int(text)
+
+
+def non_negative_int(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number of 0 or more, not {text!r}")
+    return int(text)
+
+
+def positive_float(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number above 0, not {text!r}")
+    return float(text)
