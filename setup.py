@@ -16,7 +16,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=[pattern for name in PACKAGES for pattern in (name, f"{name}.*")]),
-    package_data={"KittiBox": ["hypes/*.json"]},
+    package_data={"KittiBox": ["hypes/*.json", "released_plugins.txt"]},
     install_requires=[
         "easydict>=1.13",
         "filelock>=3.16",

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,10 @@ from Detection.arguments import add_detector_arguments, detector_settings
 from Detection.settings import CROP_SIZE, LARGEST_CROP_SIZE, check_settings
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
+from tensorvision.support.console import log_to_console, progress
 from tensorvision.support.quick_start import import_tensorflow
+
+logger = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,13 +39,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="the side of a crop (default: %(default)s)",
     )
     arguments = parser.parse_args(argv)
+    log_to_console(beside_results=True)
     check_settings(arguments.min_face, arguments.scale_factor, arguments.thresholds, depth=3)
     if arguments.crop_size > LARGEST_CROP_SIZE:
         parser.error(f"--crop-size must be at most {LARGEST_CROP_SIZE}")
 
     from Detection.media_detection import detect_in_files
     from tensorvision.images import IMAGE_SUFFIXES
-    from tensorvision.support.console import progress, warn
     from tensorvision.support.media import VIDEO_SUFFIXES, find_media
 
     files = find_media(arguments.inputs, skip=filter(None, [arguments.draw, arguments.crops]))
@@ -63,7 +67,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for record in progress(records, "Detecting", total, unit=" images", disable=lines.isatty()):
             print(json.dumps(record), file=lines, flush=True)
             if "error" in record:
-                warn(f"error: {record['image']}: {record['error']}")
+                logger.warning(f"error: {record['image']}: {record['error']}")
                 failed = True
     return int(failed)
 

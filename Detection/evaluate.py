@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,10 @@ from Detection.arguments import add_detector_arguments, detector_settings
 from Detection.settings import nets_up_to
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
+from tensorvision.support.console import log_to_console
 from tensorvision.support.shards import Shard
+
+logger = logging.getLogger(__name__)
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -90,10 +94,10 @@ def open_benchmark(arguments: argparse.Namespace) -> Any:
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse_arguments(argv)
+    log_to_console(beside_results=True)
 
     from Detection.scoring.benchmark import check_coverage, detect_images
     from Detection.scoring.shards import merge_shards, write_shard
-    from tensorvision.support.console import warn
     from tensorvision.support.files import write_json
     from tensorvision.support.plots import check_plot_path
 
@@ -124,7 +128,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if arguments.split == "test":
         return
     score = benchmark.score(detections)
-    warn(score.labels["title"])
+    logger.info(score.labels["title"])
     print(json.dumps(score.figures))
     if arguments.json:
         write_json(arguments.json, score.figures)

@@ -6,7 +6,7 @@ from Detection.inference_graph import build_features, linear, portable_prelu
 from Detection.networks import normalise
 from tensorvision.graphs.checkpoints import assign_variables
 from tensorvision.graphs.export_description import FrozenModel, Port, Sample
-from tensorvision.tf1 import new_graph, session_config, tf
+from tensorvision.tf1 import new_graph, on_cpu, session_config, tf
 from train_models.mtcnn_model import build_heads
 from train_models.nets.architectures import PIXEL_MEAN, PIXEL_SCALE
 from train_models.weights import NetWeights
@@ -28,6 +28,7 @@ PREPROCESSING = {
 }
 
 
+@on_cpu()
 def freeze_net(weights: NetWeights, for_opencv: bool = False) -> FrozenModel:
     """One net with a free batch size, and for PNet a free image size. An untrained landmark head is left out.
 

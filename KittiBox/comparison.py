@@ -11,7 +11,7 @@ import numpy as np
 from KittiBox.demonstration import drawn_batch
 from tensorvision import core
 from tensorvision.errors import UserError
-from tensorvision.frame import plugins, runs
+from tensorvision.frame import plugins, runs, stored_runs
 from tensorvision.graph_exceptions import CAR_FIXES, CAR_FREE_ATTRIBUTES, EXPANDED_BY_TENSORFLOW
 from tensorvision.graphs.checkpoints import find_checkpoint, read_meta_graph, read_variables, variable_shapes
 from tensorvision.graphs.comparison import (
@@ -87,7 +87,7 @@ def _hypes_of(prefix: Path, hypes_file: PathLike | None) -> Hypes:
     if hypes_file is not None:
         return runs.new_hypes(hypes_file)
     try:
-        return runs.load_hypes_from_logdir(runs.find_run(prefix))
+        return stored_runs.stored_hypes(stored_runs.find_run(prefix))
     except UserError as error:
         raise UserError(f"{error}; name the checkpoint's hypes with --hypes") from error
 

@@ -32,7 +32,7 @@ def data_path(hypes: Hypes, key: str) -> Path | None:
 
 def frames_of(hypes: Hypes, split: str) -> list[AnnotatedImage]:
     """The usable frames of ``train`` or ``val``, which are read once for these hypes. What is skipped is logged."""
-    known = hypes.setdefault("datasets", {})
+    known = hypes.setdefault("_frames_read", {})
     key = repr((split, hypes["dirs"]["data_dir"], hypes["data"]))
     if key not in known:
         problems = Problems()

@@ -33,7 +33,7 @@ def main() -> int:
     from KittiBox.places import named_run
 
     jobs = plan_outputs(arguments.input_image, arguments.output_image, arguments.json)
-    detector = CarDetector.load(arguments.logdir or named_run(None), arguments.mod)
+    detector = CarDetector.load(arguments.logdir or named_run(None), arguments.mod, arguments.trust_code)
     return 1 if annotate(detector, jobs, arguments.min_score, arguments.json) else 0
 
 

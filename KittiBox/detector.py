@@ -41,9 +41,11 @@ class CarDetector:
         self.net_seconds, self.post_seconds, self.images = 0.0, 0.0, 0
 
     @classmethod
-    def load(cls, run: PathLike, changes: Mapping[str, Any] | None = None) -> CarDetector:
-        """The detector of a run's folder, ``best`` folder or checkpoint. This executes its plug-in copies."""
-        loaded = load_run(run, changes=changes)
+    def load(
+        cls, run: PathLike, changes: Mapping[str, Any] | None = None, trust_code: bool = False
+    ) -> CarDetector:
+        """The detector of a run's folder, ``best`` folder or checkpoint. See ``load_run`` for the arguments."""
+        loaded = load_run(run, changes=changes, trust_code=trust_code)
         return cls(loaded.hypes, loaded.sess, loaded.image_pl, loaded.inf_out)
 
     def detect(self, rgb: np.ndarray, min_score: float = 0.0) -> Detections:

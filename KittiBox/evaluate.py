@@ -73,7 +73,11 @@ def main() -> None:
             arguments.split, arguments.images, arguments.results, arguments.shard, arguments.merge
         )
         scores = evaluate_run(
-            arguments.logdir or named_run(arguments.RUN), request, arguments.rule, arguments.mod
+            arguments.logdir or named_run(arguments.RUN),
+            request,
+            arguments.rule,
+            arguments.mod,
+            arguments.trust_code,
         )
     if scores is not None:
         print(scores)

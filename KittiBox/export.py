@@ -7,14 +7,20 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from tensorvision.commands import TRUST_NOTE
+from tensorvision.commands import add_trust_flag
 from tensorvision.errors import UserError
 from tensorvision.graphs.export_description import SUFFIXES, require_packages
 from tensorvision.support import scripting
 from tensorvision.support.files import PathLike
 
 
-def export_run(run: PathLike, file_format: str, out: PathLike, size: tuple[int, int] | None = None) -> Path:
+def export_run(
+    run: PathLike,
+    file_format: str,
+    out: PathLike,
+    size: tuple[int, int] | None = None,
+    trust_code: bool = False,
+) -> Path:
     """Write the model and its JSON file, and return the model's path.
 
     Args:
@@ -22,6 +28,7 @@ def export_run(run: PathLike, file_format: str, out: PathLike, size: tuple[int, 
         file_format: "pb", "savedmodel", "tflite" or "onnx".
         out: The model's name, if it has the format's suffix; else a folder for ``KittiBox.<format>``.
         size: A fixed width and height for the input, which a decoder of your own needs.
+        trust_code: Execute the run's plug-ins even if they are neither stock ones nor from a run trained here.
     """
     require_packages(file_format)
     from KittiBox.frozen_run import freeze_run
@@ -30,7 +37,7 @@ def export_run(run: PathLike, file_format: str, out: PathLike, size: tuple[int, 
     suffix = SUFFIXES[file_format]
     path = Path(out) if Path(out).suffix.lower() == suffix else Path(out, f"KittiBox{suffix}")
     try:
-        export_model(freeze_run(run, size), file_format, path)
+        export_model(freeze_run(run, size, trust_code), file_format, path)
     except ExportMismatch as error:
         if size:
             raise
@@ -39,7 +46,8 @@ def export_run(run: PathLike, file_format: str, out: PathLike, size: tuple[int, 
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = scripting.ArgumentParser(description=__doc__, epilog=TRUST_NOTE)
+    parser = scripting.ArgumentParser(description=__doc__)
+    add_trust_flag(parser)
     parser.add_argument(
         "--logdir", metavar="RUN", help="a run, its best/ or a checkpoint (default: KittiBox_pretrained)"
     )
@@ -59,7 +67,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     from tensorvision.frame.plugins import load_plugins
 
     load_plugins()
-    print(export_run(arguments.logdir or named_run(None), arguments.format, arguments.out, arguments.size))
+    print(
+        export_run(
+            arguments.logdir or named_run(None),
+            arguments.format,
+            arguments.out,
+            arguments.size,
+            arguments.trust_code,
+        )
+    )
 
 
 if __name__ == "__main__":

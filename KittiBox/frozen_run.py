@@ -17,7 +17,7 @@ from tensorvision.graphs.export_description import FrozenModel, Outputs, Port, S
 from tensorvision.graphs.walk import variables_behind
 from tensorvision.hypes import Hypes
 from tensorvision.support.files import PathLike
-from tensorvision.tf1 import new_graph, session_config, tf
+from tensorvision.tf1 import new_graph, on_cpu, session_config, tf
 
 INPUT = "image"
 OUTPUTS = {
@@ -36,20 +36,21 @@ PREPROCESSING = {
 }
 
 
-def freeze_run(path: PathLike, size: tuple[int, int] | None = None) -> FrozenModel:
-    """The run's encoder and decoder in float32. This executes the run's plug-in copies.
+@on_cpu()
+def freeze_run(path: PathLike, size: tuple[int, int] | None = None, trust_code: bool = False) -> FrozenModel:
+    """The run's encoder and decoder in float32.
 
     With a width and height, the model is the run's own graph, for one image of that size. Without, its decoder is
     FastBox and it takes any size and batch.
     """
-    with _load(path, size) as run:
+    with _load(path, size, trust_code) as run:
         hypes, samples = run.hypes, [_sample(run, batch=1)]
     if size:
         shape: tuple[int | None, ...] = (1, size[1], size[0], 3)
     else:
         # Batch statistics would make an image's result depend on the others in its batch.
         shape = (None if hypes.get("use_moving_average_bn", True) else 1, None, None, 3)
-        with _load(path, (7 * hypes["region_size"], 5 * hypes["region_size"])) as other:
+        with _load(path, (7 * hypes["region_size"], 5 * hypes["region_size"]), trust_code) as other:
             samples.append(_sample(other, batch=shape[0] or 2))
 
     source = Port(INPUT, shape, "Pixels from 0 to 255, in RGB order; the sides are multiples of cell_size")
@@ -80,9 +81,9 @@ def freeze_run(path: PathLike, size: tuple[int, int] | None = None) -> FrozenMod
     return FrozenModel(graph_def, source, ports, samples, conventions)
 
 
-def _load(path: PathLike, size: tuple[int, int] | None) -> LoadedRun:
+def _load(path: PathLike, size: tuple[int, int] | None, trust_code: bool) -> LoadedRun:
     resized = {"image_width": size[0], "image_height": size[1]} if size else {}
-    return load_run(path, changes={"arch": {"precision": "float32"}, **resized})
+    return load_run(path, changes={"arch": {"precision": "float32"}, **resized}, trust_code=trust_code)
 
 
 def _grid(hypes: Hypes) -> list[int]:

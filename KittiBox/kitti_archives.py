@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 import zipfile
 import zlib
@@ -11,12 +12,14 @@ from urllib.parse import urlsplit
 from tensorvision.errors import UserError
 from tensorvision.frame.environment import folder_from
 from tensorvision.frame.runs import default_folder
-from tensorvision.support.console import progress, say
+from tensorvision.support.console import progress
 from tensorvision.support.downloads import fetch
 from tensorvision.support.files import PathLike, atomic_path, write_text
 
 IMAGES, LABELS = "data_object_image_2.zip", "data_object_label_2.zip"
 TRAIN_FRAMES, ALL_FRAMES = 7000, 7481
+
+logger = logging.getLogger(__name__)
 
 
 def set_up_kitti(
@@ -90,7 +93,7 @@ def write_lists(folder: Path) -> None:
     }
     for name, lines in lists.items():
         if (folder / name).exists():
-            say(f"{folder / name} exists, and is kept.")
+            logger.info(f"{folder / name} exists, and is kept.")
         else:
             write_text(folder / name, "".join(lines))
-            say(f"{folder / name} lists {len(lines)} frames.")
+            logger.info(f"{folder / name} lists {len(lines)} frames.")

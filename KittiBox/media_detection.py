@@ -14,7 +14,7 @@ from KittiBox.utils.drawing import draw_detections
 from KittiBox.utils.stitching import Detections
 from tensorvision.errors import UserError
 from tensorvision.images import IMAGE_SUFFIXES, read_rgb, write_rgb
-from tensorvision.support.console import progress, warn
+from tensorvision.support.console import progress
 from tensorvision.support.files import PathLike, atomic_path
 from tensorvision.support.media import (
     VIDEO_SUFFIXES,
@@ -82,7 +82,7 @@ def annotate(
                 logger.info("Drawn in %s", target)
             except UserError as error:
                 failures += 1
-                warn(f"error: {error}")
+                logger.warning(f"error: {error}")
                 record(file, {"error": str(error)})
     return failures
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from KittiBox.silenced_keys import heed_changes
 from tensorvision.errors import UserError
 from tensorvision.frame.plugins import FRAME_KEYS
 from tensorvision.hypes import (
@@ -12,6 +13,7 @@ from tensorvision.hypes import (
     Hypes,
     Key,
     Kind,
+    changed_keys,
     check_keys,
     list_of,
     lookup,
@@ -73,6 +75,7 @@ RESNET_KEYS = {
     "use_moving_average_bn": Key(FLAG),
     "load_pretrained": Key(FLAG),
 }
+_DERIVED_FROM = {"grid_height": "image_height", "grid_width": "image_width", "num_classes": "classes"}
 _DEAD = ("data.eval_cmd", "solver.hungarian_iou", "solver.weights")
 _WRITTEN = (
     "rnn_len",
@@ -88,7 +91,11 @@ KNOWN = frozenset().union(FRAME_KEYS, KEYS, REZOOM_KEYS, SOLVER_KEYS, VGG_KEYS, 
 
 def complete(hypes: Hypes) -> None:
     """Check the detector's keys, and fill in the grid and ``num_classes``. It may be called again."""
+    for derived, source in _DERIVED_FROM.items():
+        if changed_keys(hypes) & {source, derived} == {source}:
+            hypes.pop(derived, None)
     check_keys(hypes, KEYS)
+    heed_changes(hypes)
     if hypes["use_rezoom"]:
         check_keys(hypes, REZOOM_KEYS)
     warn_of_misspellings(hypes, KNOWN)

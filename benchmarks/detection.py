@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import subprocess
 import sys
 import time
@@ -18,7 +19,6 @@ from Detection import load_detector
 from Detection.scoring.wider import Wider
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
-from tensorvision.support.console import warn
 from tensorvision.support.media import video_writer
 
 OURS = "this port"
@@ -30,10 +30,12 @@ VIDEO_REPEATS = 3  # The video shows each validation image for this many frames.
 # Detects in image files; gives the seconds without decoding, and each image's boxes.
 Contender = Callable[[Sequence[Path]], tuple[float, list]]
 
+logger = logging.getLogger(__name__)
+
 
 def _peer_commands(setting: Setting) -> dict[str, list[str]]:
     if setting.peers_python is None:
-        warn("Skipped a detection row: it needs --peers-python.")
+        logger.warning("Skipped a detection row: it needs --peers-python.")
         return {}
     return {name: [str(setting.peers_python), str(PEER_SCRIPT), name] for name in PEERS}
 

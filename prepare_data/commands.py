@@ -1,6 +1,7 @@
 """The command line of the `gen_*.py` scripts, each of which is one step."""
 
 import argparse
+import logging
 from pathlib import Path
 from typing import Literal, NoReturn
 
@@ -12,6 +13,8 @@ from tensorvision.support.shards import Shard
 from train_models.nets.defaults import MODEL_DIR, SEED
 
 StepKind = Literal["crops", "landmarks", "list", "records"]
+
+logger = logging.getLogger(__name__)
 
 
 def add_preparation_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,7 +86,7 @@ def _run_step(kind: StepKind, arguments: argparse.Namespace) -> None:
     step = getattr(preparation, f"{kind}_step")(arguments.net)
     if arguments.shard:
         step.run_part(work, arguments.shard)
-        print(f"Shard {arguments.shard} is done. When all are, run this command without --shard.")
+        logger.info(f"Shard {arguments.shard} is done. When all are, run this command without --shard.")
         return
     folder = preparation.run(step)
     state = (
@@ -91,7 +94,7 @@ def _run_step(kind: StepKind, arguments: argparse.Namespace) -> None:
         if step.is_users_own(folder)
         else "is ready"
     )
-    print(f"{folder / step.outputs[0]} {state}.")
+    logger.info(f"{folder / step.outputs[0]} {state}.")
 
 
 def run_step(kind: StepKind, net: str | None, description: str | None) -> NoReturn:

@@ -1,6 +1,7 @@
 """The steps from annotated images to each net's records. Asking for a step's outputs runs what they need."""
 
 import functools
+import logging
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,13 +15,12 @@ from prepare_data.landmark_crops import landmark_samples
 from prepare_data.packs import FOLDER_PREFIX, PackFolder, Sampler
 from prepare_data.random_crops import random_backgrounds, random_samples
 from prepare_data.samples import BACKGROUND, KINDS, LANDMARK
-from prepare_data.stamps import fingerprint, images_fingerprint
+from prepare_data.stamps import images_fingerprint
 from prepare_data.steps import MissingInput, Plan, Step
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.errors import UserError
-from tensorvision.support.console import say, warn
-from tensorvision.support.files import file_digest, remove_partial_files, write_text
+from tensorvision.support.files import file_digest, fingerprint, remove_partial_files, write_text
 from tensorvision.support.shards import Shard
 from train_models.nets.architectures import ARCHITECTURES
 from train_models.nets.defaults import SEED
@@ -28,6 +28,8 @@ from train_models.nets.defaults import SEED
 _IMAGES_PER_PACK = 32
 _LANDMARK_IMAGES_PER_PACK = 500
 _KIND_NAMES = {label: kind for kind, label in KINDS.items()}
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class _Source:
 
 def _report(problems: Problems) -> None:
     if problems.lines:
-        warn(problems.summary())
+        logger.warning(problems.summary())
 
 
 @dataclass
@@ -110,7 +112,7 @@ class Preparation:
             for stale in set(packs.folder.parent.glob(f"{family}*")) - {packs.folder}:
                 shutil.rmtree(stale)
             made = ", ".join(f"{count:,} {_KIND_NAMES[label]}" for label, count in counts.items())
-            say(f"{packs.folder.parent}: {made} samples from {len(source.images):,} images")
+            logger.info(f"{packs.folder.parent}: {made} samples from {len(source.images):,} images")
             return [*paths.values(), *packs.paths()]
 
         return Plan(inputs, make, make_part)
@@ -234,7 +236,7 @@ class Preparation:
                 (folder / name).unlink(missing_ok=True)
         problems.refuse_if_most(source, "samples", sum(counts.values()), listed)
         _report(problems)
-        say(f"{folder}: {sum(counts.values()):,} samples in records")
+        logger.info(f"{folder}: {sum(counts.values()):,} samples in records")
         return list(counts)
 
 

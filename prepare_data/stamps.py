@@ -3,23 +3,17 @@
 A stamp is written before the outputs, so a file without one is the user's own, and is never replaced.
 """
 
-import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tensorvision.annotations.labels import AnnotatedImage
-from tensorvision.support.files import file_digest, read_versioned_json, write_json
+from tensorvision.support.files import file_digest, fingerprint, read_versioned_json, write_json
 from tensorvision.support.parallel import parallel_map
 
 FORMAT_VERSION = 1
 _IMAGES_PER_TASK = 100
-
-
-def fingerprint(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def images_fingerprint(images: Sequence[AnnotatedImage]) -> str:

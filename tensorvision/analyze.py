@@ -23,12 +23,13 @@ from tensorvision.frame.segmentation import (
     get_recall,
     merge_cms,
 )
+from tensorvision.frame.stored_runs import find_run, open_run
 from tensorvision.graphs.checkpoints import find_checkpoint, restore
 from tensorvision.graphs.walk import variables_behind
-from tensorvision.hypes import Hypes, merge
-from tensorvision.reporting import Figures, save_pictures
+from tensorvision.hypes import Hypes
+from tensorvision.reporting import Figures, print_eval_dict, save_pictures
 from tensorvision.support.files import PathLike
-from tensorvision.support.log_files import close_log_files, create_filewrite_handler, print_eval_dict
+from tensorvision.support.log_files import close_log_files, create_filewrite_handler
 from tensorvision.tf1 import new_graph, session_config, tf
 
 __all__ = [
@@ -71,19 +72,21 @@ class LoadedRun:
 
 
 def load_run(
-    path: PathLike, base_path: PathLike | None = None, changes: Mapping[str, Any] | None = None
+    path: PathLike,
+    base_path: PathLike | None = None,
+    changes: Mapping[str, Any] | None = None,
+    trust_code: bool = False,
 ) -> LoadedRun:
-    """Build a run's inference graph and restore the variables that it reads. This executes its plug-in copies.
+    """Build a run's inference graph and restore the variables that it reads.
 
     Args:
         path: The run's folder (for its latest checkpoint), its ``best`` folder, or one of its checkpoints.
         base_path: Replaces ``dirs.base_path``, from which the hypes' ``path`` folders start.
         changes: Merged into the run's hypes, for this session only.
+        trust_code: Execute the run's plug-ins even if they are neither stock ones nor from a run trained here.
     """
-    folder, prefix = runs.find_run(path), find_checkpoint(path)
-    hypes = runs.load_hypes_from_logdir(folder, base_path=base_path)
-    merge(hypes, changes or {})
-    modules = runs.load_modules_from_logdir(folder)
+    folder, prefix = find_run(path), find_checkpoint(path)
+    hypes, modules = open_run(folder, changes, base_path, trust_code)
     with new_graph():
         image_pl, inf_out = core.build_single_image_graph(hypes, modules)
         sess = tf.Session(config=session_config())
@@ -93,13 +96,18 @@ def load_run(
 
 
 def analyze_run(run: LoadedRun) -> Figures:
-    """Run the ``eval`` plug-in; log its figures to ``analyse/output.log`` and save its pictures beside that."""
+    """Run the ``eval`` plug-in. Its log, its pictures and its own files go into ``analyse/``.
+
+    The run may still be training, and evaluating into its own folder.
+    """
     folder = Path(run.hypes["dirs"]["output_dir"], "analyse")
+    hypes = run.hypes | {"dirs": dict(run.hypes["dirs"])}
+    runs.point_at(hypes, folder)
     create_filewrite_handler(folder / "output.log")
     try:
         logger.info("Evaluating %s", run.checkpoint)
         with run.sess.graph.as_default(), run.sess.as_default():
-            figures, pictures = run.modules["eval"].evaluate(run.hypes, run.sess, run.image_pl, run.inf_out)
+            figures, pictures = run.modules["eval"].evaluate(hypes, run.sess, run.image_pl, run.inf_out)
         figures = list(figures)
         print_eval_dict(figures)
         save_pictures(folder / "images", pictures or [])
@@ -108,7 +116,7 @@ def analyze_run(run: LoadedRun) -> Figures:
     return figures
 
 
-def do_analyze(logdir: PathLike, base_path: PathLike | None = None) -> Figures:
+def do_analyze(logdir: PathLike, base_path: PathLike | None = None, trust_code: bool = False) -> Figures:
     """Load a run (see ``load_run``), evaluate it (see ``analyze_run``), and return its figures."""
-    with load_run(logdir, base_path) as run:
+    with load_run(logdir, base_path, trust_code=trust_code) as run:
         return analyze_run(run)

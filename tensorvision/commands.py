@@ -8,11 +8,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from tensorvision.errors import UserError
 from tensorvision.support import scripting
-
-TRUST_NOTE = (
-    "Loading a run executes the Python files in its model_files folder: only load runs that you trust."
-)
+from tensorvision.support.console import log_to_console
 
 
 def json_object(text: str) -> dict[str, Any]:
@@ -30,11 +28,21 @@ def json_object(text: str) -> dict[str, Any]:
 
 def new_parser(description: str, loads_run: bool = False) -> scripting.ArgumentParser:
     """A parser with the flags that all the commands have."""
-    parser = scripting.ArgumentParser(description=description, epilog=TRUST_NOTE if loads_run else None)
+    parser = scripting.ArgumentParser(description=description)
+    if loads_run:
+        add_trust_flag(parser)
     parser.add_argument("--gpus", help="the GPUs to use, such as 0,1 (default: TV_USE_GPUS)")
     parser.add_argument("--mod", type=json_object, default={}, metavar="JSON", help="changes to the hypes")
     _add_switch(parser, "summary", True, "when training, write the graph's summaries")
     return parser
+
+
+def add_trust_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--trust-code",
+        action="store_true",
+        help="execute the run's plug-ins even if they are neither stock ones nor from a run that you trained here",
+    )
 
 
 def add_training_flags(parser: argparse.ArgumentParser, hypes: str | None, save: bool) -> None:
@@ -62,9 +70,7 @@ def _add_switch(parser: argparse.ArgumentParser, name: str, default: bool, descr
 
 def set_up(arguments: argparse.Namespace) -> None:
     """Start the log, apply ``new_parser``'s flags, and load the user's ``TV_PLUGIN_DIR``."""
-    from tensorvision.support.log_files import log_to_console
-
-    log_to_console()
+    log_to_console(timed=True)
     from tensorvision.frame import environment, plugins
 
     environment.set_gpus_to_use(arguments.gpus)
@@ -74,10 +80,12 @@ def set_up(arguments: argparse.Namespace) -> None:
 
 def changes_of(arguments: argparse.Namespace) -> dict[str, Any]:
     """What ``--mod`` and ``--init`` change in the hypes."""
-    from tensorvision.hypes import merge
+    from tensorvision.hypes import lookup, merge
 
     changes = dict(arguments.mod)
     if arguments.init:
+        if lookup(changes, "solver.init_from"):
+            raise UserError("--init and solver.init_from in --mod name two starts; give one.")
         merge(changes, {"solver": {"init_from": str(Path(arguments.init).expanduser())}})
     return changes
 
@@ -109,14 +117,14 @@ def _resume() -> None:
     arguments = _run_arguments("Go on training after a run's latest checkpoint.")
     from tensorvision.train import continue_training
 
-    continue_training(arguments.logdir, arguments.mod)
+    continue_training(arguments.logdir, arguments.mod, arguments.trust_code)
 
 
 def _analyze() -> None:
     arguments = _run_arguments("Evaluate a run, into its folder `analyse`.")
     from tensorvision.analyze import analyze_run, load_run
 
-    with load_run(arguments.logdir, changes=arguments.mod) as run:
+    with load_run(arguments.logdir, changes=arguments.mod, trust_code=arguments.trust_code) as run:
         analyze_run(run)
 
 

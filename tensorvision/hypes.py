@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import difflib
 import functools
 import json
@@ -18,9 +20,6 @@ from tensorvision.support.files import PathLike, read_json, read_text
 
 Hypes = dict[str, Any]
 
-# What plug-ins and the frame put into the hypes while running, and no file can hold.
-LIVE_KEYS = frozenset({"tensors", "init_function", "restore", "datasets"})
-DERIVED_FROM = {"grid_height": "image_height", "grid_width": "image_width", "num_classes": "classes"}
 _ABSENT = object()
 
 logger = logging.getLogger(__name__)
@@ -42,18 +41,44 @@ def read_hypes(path: PathLike) -> Hypes:
 
 
 def merge(hypes: Hypes, changes: Mapping[str, Any]) -> None:
-    """Apply ``changes`` in place: sections are merged, and other values replaced.
-
-    A change drops the stated values that follow from it (see ``DERIVED_FROM``), unless it gives those too.
-    """
-    for derived, source in DERIVED_FROM.items():
-        if source in changes:
-            hypes.pop(derived, None)
+    """Apply ``changes`` in place: sections are merged, and other values replaced."""
     for key, value in changes.items():
         if isinstance(value, dict) and isinstance(hypes.get(key), dict):
             merge(hypes[key], value)
         else:
-            hypes[key] = value
+            hypes[key] = copy.deepcopy(value)
+
+
+class _ChangedHypes(dict[str, Any]):
+    changed: frozenset[str]
+
+
+def with_changes(hypes: Hypes, changes: Mapping[str, Any] | None) -> Hypes:
+    """The hypes with ``changes`` merged in, such that ``changed_keys`` can tell which those were."""
+    changed = _ChangedHypes(hypes)
+    merge(changed, changes or {})
+    changed.changed = frozenset(
+        name for name in _names(dict(changes or {})) if lookup(changed, name) is not None
+    )
+    return changed
+
+
+def changed_keys(hypes: Hypes) -> frozenset[str]:
+    """The dotted names that the user has just given a value, as with ``--mod``. None of them may go unheard."""
+    return getattr(hypes, "changed", frozenset())
+
+
+def storable(hypes: Hypes) -> Hypes:
+    """A copy without the live objects, such as tensors, that plug-ins keep in the hypes."""
+    kept = {}
+    for key, value in hypes.items():
+        if isinstance(value, dict):
+            if (section := storable(value)) or not value:
+                kept[key] = section
+        else:
+            with contextlib.suppress(TypeError, ValueError):
+                kept[key] = json.loads(json.dumps(value))
+    return kept
 
 
 def lookup(hypes: Hypes, name: str, default: Any = None) -> Any:
@@ -171,9 +196,8 @@ def _warn_once(message: str) -> None:
 
 
 def _names(hypes: Hypes) -> Iterator[str]:
-    for key, value in hypes.items():
-        if key not in LIVE_KEYS:
-            yield from (f"{key}.{inner}" for inner in value) if isinstance(value, dict) else [key]
+    for key, value in storable(hypes).items():
+        yield from (f"{key}.{inner}" for inner in value) if isinstance(value, dict) else [key]
 
 
 def _most_similar(name: str, others: Iterable[str]) -> str | None:

@@ -15,7 +15,6 @@ from tensorvision.frame.smoothing import ExpoSmoother, MedianSmoother
 from tensorvision.hypes import Hypes, lookup
 from tensorvision.images import IMAGE_SUFFIXES, write_rgb
 from tensorvision.schedule import Schedule
-from tensorvision.support.log_files import print_eval_dict
 from tensorvision.tf1 import tf
 from tensorvision.training.event_writer import flush_events
 
@@ -23,6 +22,12 @@ Figures = Sequence[tuple[str, float]]
 Pictures = Sequence[tuple[str, np.ndarray]]
 
 logger = logging.getLogger(__name__)
+
+
+def print_eval_dict(eval_dict: Iterable[tuple[str, float]], prefix: str = "") -> None:
+    """Log an evaluation's (name, number) pairs, one to a line."""
+    for name, value in eval_dict:
+        logger.info("    %s %s : % 0.04f", name, prefix, value)
 
 
 def _pixels(image: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The project's one import of TensorFlow: `tf` is `tf.compat.v1`, and the process keeps its eager mode."""
 
 import contextlib
+import contextvars
 import logging
 import os
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 from tensorvision.errors import UserError
 from tensorvision.support.parallel import core_count
 
-__all__ = ["bind", "new_graph", "python_cause", "session_config", "slim", "tf", "writing"]
+__all__ = ["bind", "new_graph", "on_cpu", "python_cause", "session_config", "slim", "tf", "writing"]
 
 
 @contextlib.contextmanager
@@ -56,6 +57,19 @@ def new_graph() -> Iterator[tf.Graph]:
             tf.enable_control_flow_v2()
 
 
+_gpus_hidden = contextvars.ContextVar("gpus_hidden", default=False)
+
+
+@contextlib.contextmanager
+def on_cpu() -> Iterator[None]:
+    """Keep new sessions off the GPUs, whose TF32 arithmetic is too coarse for a check of small differences."""
+    token = _gpus_hidden.set(True)
+    try:
+        yield
+    finally:
+        _gpus_hidden.reset(token)
+
+
 def session_config(threads: int | None = None) -> tf.ConfigProto:
     """Settings for a session that uses `threads` cores (default: all allowed), and a GPU if there is one."""
     threads = threads or core_count()
@@ -63,6 +77,8 @@ def session_config(threads: int | None = None) -> tf.ConfigProto:
         allow_soft_placement=True, intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads
     )
     config.gpu_options.allow_growth = True
+    if _gpus_hidden.get():
+        config.device_count["GPU"] = 0
     return config
 
 

@@ -15,14 +15,14 @@ from tensorvision import core
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.feeding import supervised
-from tensorvision.frame import fine_tuning, plugins, runs
+from tensorvision.frame import fine_tuning, plugins, runs, stored_runs
 from tensorvision.frame.loop import run_training
 from tensorvision.frame.plugins import Modules
 from tensorvision.frame.runs import initialize_training_folder
 from tensorvision.frame.smoothing import ExpoSmoother, MedianSmoother
 from tensorvision.graphs.checkpoints import find_checkpoint, restore
 from tensorvision.graphs.walk import ancestors
-from tensorvision.hypes import Hypes, as_path, lookup, merge, seed_of
+from tensorvision.hypes import Hypes, as_path, lookup, seed_of
 from tensorvision.support.files import PathLike, folder_lock
 from tensorvision.support.log_files import close_log_files, create_filewrite_handler
 from tensorvision.tf1 import new_graph, tf, writing
@@ -72,19 +72,19 @@ def do_training(hypes: Hypes) -> None:
     _begin(hypes, modules)
 
 
-def continue_training(logdir: PathLike, changes: Mapping[str, Any] | None = None) -> None:
+def continue_training(
+    logdir: PathLike, changes: Mapping[str, Any] | None = None, trust_code: bool = False
+) -> None:
     """Go on after a run's latest checkpoint, with the run's own hypes and plug-in copies.
 
     ``changes``, such as a higher ``solver.max_steps``, are merged into the run's hypes for good.
     """
-    folder = runs.find_run(logdir)
+    folder = stored_runs.find_run(logdir)
     cluster = current_cluster()
     with _lock(folder):
         # The other workers need only the run's model_files.
         prefix = _latest_checkpoint(logdir, folder) if cluster.is_chief else None
-        hypes = runs.load_hypes_from_logdir(folder)
-        merge(hypes, changes or {})
-        modules = runs.load_modules_from_logdir(folder)
+        hypes, modules = stored_runs.open_run(folder, changes, trust_code=trust_code)
         plugins.check_hypes(hypes, modules)
         start_step = int(cluster.from_chief(np.array([core.step_of(prefix) + 1 if prefix else 0]))[0])
         if start_step >= hypes["solver"]["max_steps"]:

@@ -9,7 +9,7 @@ from tensorvision.errors import UserError
 from tensorvision.frame.environment import cfg, set_gpus_to_use
 from tensorvision.frame.plugins import add_paths_to_sys as _add_paths_to_sys
 from tensorvision.frame.plugins import load_modules_from_hypes, load_plugins
-from tensorvision.frame.runs import load_hypes_from_logdir, load_modules_from_logdir, set_dirs
+from tensorvision.frame.runs import set_dirs
 from tensorvision.frame.segmentation import (
     fast_overlay,
     get_color2class,
@@ -18,9 +18,11 @@ from tensorvision.frame.segmentation import (
     overlay_segmentation,
     soft_overlay_segmentation,
 )
+from tensorvision.frame.stored_runs import load_hypes_from_logdir, load_modules_from_logdir
+from tensorvision.reporting import print_eval_dict
 from tensorvision.support.downloads import fetch
 from tensorvision.support.files import PathLike
-from tensorvision.support.log_files import create_filewrite_handler, print_eval_dict
+from tensorvision.support.log_files import create_filewrite_handler
 
 __all__ = [
     "_add_paths_to_sys",

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from prepare_data.sample_order import SampleOrder
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.graphs import checkpoints
-from tensorvision.support.console import say, warn
+from tensorvision.support.console import log_to_console
 from tensorvision.support.files import PathLike, folder_lock
 from tensorvision.tf1 import new_graph, tf
 from train_models.MTCNN_config import config
@@ -32,6 +33,8 @@ from train_models.training.training_set import TrainingSet
 from train_models.weights import load_weights
 
 __all__ = ["checkpoint_to_resume", "image_color_distort", "steps_per_epoch", "train", "train_model"]
+
+logger = logging.getLogger(__name__)
 
 
 def steps_per_epoch(samples: int) -> int:
@@ -79,6 +82,7 @@ def train(
         histogram_interval: Steps between PNet's histograms (default: `display`).
         color_distort: Apply `image_color_distort` to each batch.
     """
+    log_to_console()
     prefix, base_dir, cluster = Path(prefix), Path(base_dir), current_cluster()
     net = prefix.name
     if net not in ARCHITECTURES:
@@ -93,7 +97,9 @@ def train(
         checkpoint = checkpoint_to_resume(prefix, resume) if cluster.is_chief else None
         first_step = int(cluster.from_chief(np.array([saved_step(checkpoint) if checkpoint else 0]))[0])
         if first_step >= total_steps:
-            say(f"{net} has already had its {end_epoch} epochs ({total_steps:,} steps) in {prefix.parent}")
+            logger.info(
+                f"{net} has already had its {end_epoch} epochs ({total_steps:,} steps) in {prefix.parent}"
+            )
             return
         start = load_weights(checkpoint or init or "", net) if checkpoint or init else None
         architecture = start.architecture if start else ARCHITECTURES[net]
@@ -125,7 +131,7 @@ def train(
         origin = (
             f"resuming {checkpoint}" if checkpoint else f"from the weights {init}" if init else "from scratch"
         )
-        say(f"Training {net} on {training_set.samples:,} samples for {total_steps:,} steps, {origin}")
+        logger.info(f"Training {net} on {training_set.samples:,} samples for {total_steps:,} steps, {origin}")
 
         writer = None
         if cluster.is_chief:
@@ -140,7 +146,7 @@ def _record(recipe: Recipe, folder: Path, resumed: bool) -> None:
     if earlier:
         recipe = replace(recipe, init=earlier.init)
         if changes := recipe.changes_from(earlier):
-            warn(f"{folder}: resuming with other {' and '.join(changes)} than the run began with")
+            logger.warning(f"{folder}: resuming with other {' and '.join(changes)} than the run began with")
     # Weights that were trained elsewhere do not follow from any recipe, and must not be taken for ours.
     if earlier or not resumed:
         recipe.write(folder)
@@ -159,7 +165,7 @@ def _check_workers_agree(recipe: Recipe, architecture: Architecture, total_steps
 
 def _clear_landmark_head(sess: tf.Session, architecture: Architecture) -> None:
     """Zeros mark the head as untrained, so that a detector reports no landmarks instead of noise."""
-    say("There are no landmark samples, so this net will give no landmarks")
+    logger.info("There are no landmark samples, so this net will give no landmarks")
     head = [
         variable
         for variable in tf.global_variables()

@@ -1,5 +1,6 @@
 """What every benchmark offers, and running a detector over one."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr
-from tensorvision.support.console import progress, warn
+from tensorvision.support.console import progress
 from tensorvision.support.files import PathLike
 from tensorvision.support.parallel import parallel_map
 from tensorvision.support.plots import plot_curves
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 Detections = Mapping[str, np.ndarray]
 
 WHOLE = Shard()
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def detect_images(
         try:
             image = read_bgr(benchmark.images[name])
         except UserError as error:
-            warn(f"Skipped {error}")
+            logger.warning(f"Skipped {error}")
             return None
         return np.hstack(detector.detect(image))
 
@@ -68,7 +71,7 @@ def check_coverage(benchmark: Benchmark, detections: Detections) -> None:
     if skipped > len(detections):
         raise UserError(message)
     if skipped:
-        warn(f"{message}, and are left out of the score.")
+        logger.warning(f"{message}, and are left out of the score.")
 
 
 def result_rows(faces: np.ndarray) -> str:

@@ -1,5 +1,6 @@
 """Landmark error: the mean distance of the five points from their labels, over the distance between the eyes."""
 
+import logging
 from collections import defaultdict
 from pathlib import Path
 
@@ -11,12 +12,13 @@ from tensorvision.annotations.labels import Label, Problems
 from tensorvision.annotations.validation import usable_images
 from tensorvision.errors import UserError
 from tensorvision.support.boxes import iou
-from tensorvision.support.console import warn
 from tensorvision.support.files import PathLike
 
 POINTS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
 MATCHING_IOU = 0.3  # Each data set draws its boxes in its own way, and they only tell which face is meant.
 FAILURE_ERROR = 0.1
+
+logger = logging.getLogger(__name__)
 
 
 class Landmarks:
@@ -37,7 +39,7 @@ class Landmarks:
                     self.images[name] = image.path
                     self._labels[name].append(label)
         if problems.lines:
-            warn(problems.summary())
+            logger.warning(problems.summary())
         if not self.images:
             raise UserError(f"{path}: lists no face with landmarks")
 

@@ -39,14 +39,18 @@ def evaluate_run(
     request: Request | None = None,
     rule: str = "bundled",
     changes: Mapping[str, Any] | None = None,
+    trust_code: bool = False,
 ) -> Scores | None:
     """Detect and score as requested. A shard, or a folder of images, has no scores."""
-    with load_run(path, changes=changes) as run:
+    with load_run(path, changes=changes, trust_code=trust_code) as run:
         folder = Path(run.hypes["dirs"]["output_dir"])
         if request is None or request == Request():
             analyze_run(run)
             return score_frames(
-                dataset.frames_of(run.hypes, "val"), folder / "val_out", class_names(run.hypes), rule
+                dataset.frames_of(run.hypes, "val"),
+                folder / "analyse" / "val_out",
+                class_names(run.hypes),
+                rule,
             )
 
         # The checkpoint in the name keeps the shards of different weights apart.

@@ -72,10 +72,15 @@ class _BareNames(importlib.abc.MetaPathFinder):
 _bare_names = _BareNames()
 
 
+def path_folders(hypes: Hypes) -> list[Path]:
+    """The folders of the hypes' ``path``, whether they exist or not."""
+    check_keys(hypes, {"path": MODEL_KEYS["path"]})
+    return [Path(hypes["dirs"]["base_path"], as_path(entry)).resolve() for entry in lookup(hypes, "path", [])]
+
+
 def add_paths_to_sys(hypes: Hypes) -> None:
     """Put the hypes' ``path`` folders on ``sys.path``, and make ``utils`` and ``tensorflow_fcn`` importable."""
-    for entry in reversed(lookup(hypes, "path", [])):
-        folder = Path(hypes["dirs"]["base_path"], as_path(entry)).resolve()
+    for folder in reversed(path_folders(hypes)):
         if folder.is_dir() and str(folder) not in sys.path:
             sys.path.insert(1, str(folder))
     if _bare_names not in sys.meta_path:

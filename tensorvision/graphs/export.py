@@ -16,6 +16,7 @@ from tensorvision.graphs.export_description import (
 from tensorvision.graphs.export_runtimes import RUNTIMES
 from tensorvision.graphs.export_writers import WRITERS
 from tensorvision.support.files import PathLike, write_json
+from tensorvision.tf1 import on_cpu
 
 TOLERANCE = 1e-4  # Of an output's largest value, or of 1 if that is more.
 ROUNDING_ALLOWANCE = 10  # Times a sample's `rounding`, where that gives more than the tolerance.
@@ -25,6 +26,7 @@ class ExportMismatch(UserError):
     """The exported model does not give its checkpoint's outputs."""
 
 
+@on_cpu()
 def export_model(model: FrozenModel, file_format: str, path: PathLike) -> float:
     """Write the model to `path`, and its conventions to `<path>.json`. Returns its largest error.
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tensorvision.graphs.export_description import FrozenModel
-from tensorvision.tf1 import tf
+from tensorvision.tf1 import session_config, tf
 
 ONNX_OPSET = 17
 
@@ -18,7 +18,7 @@ def write_pb(model: FrozenModel, path: Path) -> None:
 
 
 def write_saved_model(model: FrozenModel, path: Path) -> None:
-    with tf.Graph().as_default() as graph, tf.Session() as sess:
+    with tf.Graph().as_default() as graph, tf.Session(config=session_config()) as sess:
         tf.import_graph_def(model.graph_def, name="")
         inputs, outputs = (
             {port.name: graph.get_tensor_by_name(f"{port.name}:0") for port in ports}

@@ -83,6 +83,11 @@ def file_digest(path: PathLike) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def fingerprint(*values: Any) -> str:
+    """A SHA-256 of values that JSON can hold."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
 @contextlib.contextmanager
 def folder_lock(folder: PathLike, name: str = ".lock") -> Iterator[None]:
     """Keep other runs out of a folder, which is made if need be. The lock dies with its process."""

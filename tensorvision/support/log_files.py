@@ -1,4 +1,4 @@
-"""The log of a run: standard output, and files."""
+"""The files that a run's log goes to."""
 
 from __future__ import annotations
 
@@ -6,20 +6,10 @@ import contextlib
 import logging
 import os
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
-from tensorvision.support.console import say
+from tensorvision.support.console import TIMED_FORMAT
 from tensorvision.support.files import PathLike
-
-LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
-
-
-class _ConsoleHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # A console may lack some letters of a file's name.
-        encoding = sys.stdout.encoding or "utf-8"
-        say(self.format(record).encode(encoding, "backslashreplace").decode(encoding))
 
 
 class _FileHandler(logging.FileHandler):
@@ -30,19 +20,12 @@ class _FileHandler(logging.FileHandler):
         super().handleError(record)
 
 
-def log_to_console() -> None:
-    """Send the log to standard output, around any progress bar. A log that is already set up is left alone."""
-    logging.basicConfig(format=LOG_FORMAT, level=logging.INFO, handlers=[_ConsoleHandler()])
-    for client in ("httpx", "httpx2"):  # they would log each request of a download
-        logging.getLogger(client).setLevel(logging.WARNING)
-
-
 def create_filewrite_handler(logging_file: PathLike, mode: str = "w") -> logging.Handler:
     """Also write the log, from the level INFO, to a file. Returns the handler, which is on the root logger."""
     Path(logging_file).parent.mkdir(parents=True, exist_ok=True)
     handler = _FileHandler(logging_file, mode, encoding="utf-8", errors="backslashreplace")
     handler.setLevel(logging.INFO)
-    handler.setFormatter(logging.Formatter(LOG_FORMAT))
+    handler.setFormatter(logging.Formatter(TIMED_FORMAT))
     root = logging.getLogger()
     root.setLevel(min(root.level, logging.INFO))
     root.addHandler(handler)
@@ -59,9 +42,3 @@ def close_log_files(folder: PathLike) -> None:
             root.removeHandler(handler)
             with contextlib.suppress(OSError):  # any failure to write has been raised already
                 handler.close()
-
-
-def print_eval_dict(eval_dict: Iterable[tuple[str, float]], prefix: str = "") -> None:
-    """Log an evaluation's (name, number) pairs, one to a line."""
-    for name, value in eval_dict:
-        logging.getLogger(__name__).info("    %s %s : % 0.04f", name, prefix, value)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from tensorvision.errors import UserError
+from tensorvision.support.console import log_to_console
 
 INTERRUPTED = 130
 
@@ -24,6 +25,7 @@ def run(main: Callable[[], int | None]) -> NoReturn:
     """Call a command's `main`, and exit with the status that it returns."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Users' paths are in any script.
+    log_to_console()
     try:
         sys.exit(main())
     except KeyboardInterrupt:

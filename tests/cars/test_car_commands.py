@@ -17,8 +17,8 @@ from KittiBox import compare_checkpoint, demo, evaluate
 from KittiBox.comparison import compare_checkpoint as compare
 from KittiBox.detector import CarDetector
 from KittiBox.evals.results import read_result
+from tensorvision import utils
 from tensorvision.errors import UserError
-from tensorvision.frame import runs
 from tensorvision.frame.plugins import ROLES
 from tensorvision.frame.run_checkpoints import BEST_FORMAT_VERSION
 from tensorvision.images import read_rgb
@@ -60,9 +60,7 @@ def test_help_needs_no_tensorflow(script):
     )
     assert done.stdout.startswith("usage:")
     assert "numpy" not in done.stderr
-    assert ("executes the Python files" in " ".join(done.stdout.split())) == (
-        script in ("demo", "evaluate", "resume")
-    )
+    assert ("--trust-code" in " ".join(done.stdout.split())) == (script in ("demo", "evaluate", "resume"))
 
 
 def test_boxes_are_in_the_source_images_pixels(detector):
@@ -151,9 +149,14 @@ def test_evaluating_a_run_by_name_writes_its_analysis_and_only_fresh_results(
     (tmp_path / "KittiBox").mkdir()
     run = run.rename(tmp_path / "KittiBox" / "mine")
     monkeypatch.setenv("TV_DIR_RUNS", str(tmp_path))
-    (run / "train_out" / "099999.txt").touch()
+    (run / "analyse/train_out").mkdir(parents=True)
+    for folder in ("analyse/train_out", "val_out"):
+        (run / folder / "099999.txt").touch()
     call_main(evaluate, monkeypatch, "--RUN", "mine", "--json", tmp_path / "ap.json")
-    assert result_texts(run / "train_out") == result_texts(trained / "train_out")
+    assert (
+        run / "val_out/099999.txt"
+    ).is_file()  # the run may be training, and in the midst of an evaluation
+    assert result_texts(run / "analyse/train_out") == result_texts(trained / "train_out")
     assert "val   medium" in (run / "analyse/output.log").read_text()
     assert len(list((run / "analyse/images").iterdir())) == 3
     assert (
@@ -213,7 +216,7 @@ def test_version_1_of_the_formats_is_read_and_a_later_one_refused(run):
     assert CarDetector.load(run).hypes["grid_width"] == 6
     stored.write_text(stored.read_text().replace('"format_version": 1', '"format_version": 2'))
     with pytest.raises(UserError, match="format version 2"):
-        runs.load_hypes_from_logdir(run)
+        utils.load_hypes_from_logdir(run)
 
 
 @pytest.fixture
@@ -244,7 +247,7 @@ def test_a_run_of_the_original_needs_no_vgg16_npy_and_goes_on(original_run, draw
     monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
     assert len(CarDetector.load(original_run).detect(read_rgb(frame)).boxes)
     call_main(evaluate, monkeypatch, "--logdir", original_run)
-    assert (original_run / "val_out/stats_car_detection.txt").is_file()
+    assert (original_run / "analyse/val_out/stats_car_detection.txt").is_file()
     report = compare(original_run)
     assert (report.agrees, report.sections[0].compared) == (True, 118)
     continue_training(original_run, {"solver": {"max_steps": 801}, "logging": {"keep_best": ""}})
@@ -254,6 +257,6 @@ def test_a_run_of_the_original_needs_no_vgg16_npy_and_goes_on(original_run, draw
         max(file.stat().st_size for kind in ("events.*", "*.meta") for file in original_run.glob(kind))
         < 10**7
     )
-    assert runs.load_modules_from_logdir(original_run)["arch"].__file__ == str(
+    assert utils.load_modules_from_logdir(original_run)["arch"].__file__ == str(
         ROOT / "KittiBox/encoder/vgg.py"
     )

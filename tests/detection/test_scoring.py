@@ -116,7 +116,7 @@ def test_merged_shards_equal_the_whole_and_must_belong_together(
     with pytest.raises(UserError, match="other weights or settings"):
         merge(first, shard("c.json", "1/2", model))
     next(wider_data.rglob("*.jpg")).unlink()
-    with pytest.raises(UserError, match="not a shard of this benchmark's images"):
+    with pytest.raises(UserError, match="not a shard of these images"):
         merge(first, second)
 
 
@@ -125,12 +125,12 @@ def test_a_shard_of_format_version_1_is_still_read(wider_data, evaluate, request
     assert evaluate("wider", "--data", wider_data, "--merge", sample) == dict.fromkeys(LEVELS, 0)
 
 
-def test_unreadable_images_are_skipped_unless_they_are_most(wider_data, model, capsys):
+def test_unreadable_images_are_skipped_unless_they_are_most(wider_data, model, caplog):
     arguments = ["wider", "--data", str(wider_data), "--weights", str(model)]
     images = sorted(wider_data.rglob("*.jpg"))
     images[0].write_bytes(b"")
     main(arguments)
-    assert "1 of the 5 images could not be read" in capsys.readouterr().err
+    assert "1 of the 5 images could not be read" in caplog.text
     for image in images[:3]:
         image.write_bytes(b"")
     with pytest.raises(UserError, match="3 of the 5"):

@@ -68,5 +68,5 @@ def test_a_changed_decoder_is_noticed_and_exports_at_a_fixed_size(run, tmp_path)
     decoder = changed / "model_files/objective.py"
     decoder.write_text(decoder.read_text("utf-8").replace("box_weights) * 50", "box_weights) * 40"), "utf-8")
     with pytest.raises(UserError, match="give --size"):
-        export_run(changed, "pb", tmp_path)
-    assert export_run(changed, "pb", tmp_path, (64, 64)).is_file()
+        export_run(changed, "pb", tmp_path, trust_code=True)
+    assert export_run(changed, "pb", tmp_path, (64, 64), trust_code=True).is_file()

@@ -86,11 +86,11 @@ def test_shards_and_a_resumed_step_give_the_unsplit_records(faces, tmp_path, mon
     assert file_digest(split.work / RECORDS) == file_digest(tmp_path / "whole" / RECORDS)
 
 
-def test_a_truncated_image_is_skipped_and_most_of_them_are_an_error(faces, tmp_path, capsys):
+def test_a_truncated_image_is_skipped_and_most_of_them_are_an_error(faces, tmp_path, caplog):
     (faces.folder / "trainImageList.txt").unlink()
     os.truncate(faces.folder / "images/0001.jpg", 2000)
     Preparation(faces, tmp_path / "work").records("PNet")
-    assert "wider_face_train_bbx_gt.txt:6: " in capsys.readouterr().err
+    assert "wider_face_train_bbx_gt.txt:6: " in caplog.text
     assert -2 not in RecordFile(tmp_path / "work" / RECORDS, 12).labels
     for number in range(2, 6):
         os.truncate(faces.folder / f"images/000{number}.jpg", 2000)

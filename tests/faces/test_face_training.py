@@ -58,10 +58,11 @@ def before_step(monkeypatch, number, action):
     monkeypatch.setattr(training_loop.TrainingLoop, "_step", hooked)
 
 
-def test_a_run_saves_logs_and_summarises(records, tmp_path, capsys):
+def test_a_run_saves_logs_and_summarises(records, tmp_path, caplog):
+    caplog.set_level("INFO")
     train_PNet(records, "model/PNet", 5, 4, 0.01)
     assert saved_names("model") == ["PNet-2", "PNet-4", "PNet-5"]
-    lines = [line for line in capsys.readouterr().out.splitlines() if " : Step: " in line]
+    lines = [line for line in caplog.messages if " : Step: " in line]
     assert [line.split("Step: ")[1].split(",")[0] for line in lines] == [
         f"{n}/30" for n in (*range(4, 30, 4), 30)
     ]

@@ -1,6 +1,7 @@
 """The command line of `train_{P,R,O}Net.py` and `train_cascade.py`."""
 
 import argparse
+import logging
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,6 +14,8 @@ from train_models.nets.defaults import DEFAULTS, LOG_DIR, MODEL_DIR
 _DEMO = Path("demo")
 _DEMO_EPOCHS = {"PNet": 14, "RNet": 8, "ONet": 6}
 _DEMO_LR = 0.01
+
+logger = logging.getLogger(__name__)
 
 
 def _parse(nets: list[str], description: str | None) -> argparse.Namespace:
@@ -64,11 +67,10 @@ def _parse(nets: list[str], description: str | None) -> argparse.Namespace:
 def _set_up_demonstration(arguments: argparse.Namespace) -> None:
     from prepare_data.demo_faces import draw_face_set
 
-    print(
+    logger.info(
         f"There is no {DEFAULT_DATA} folder and no --data, so this is a demonstration on drawn faces, in {_DEMO}.\n"
         "For a real detector, get WIDER FACE (http://shuoyang1213.me/WIDERFACE/) and the LFW landmarks\n"
         "(http://mmlab.ie.cuhk.edu.hk/archive/CNN_FacePoint.htm), as docs/training-faces.md describes.",
-        flush=True,
     )
     # Drawn faces must never end up among a user's real samples or weights.
     for option, usual in (("work", "samples"), ("model_dir", "MTCNN_model"), ("log_dir", "logs")):
@@ -113,7 +115,7 @@ def _train(nets: list[str], arguments: argparse.Namespace) -> None:
         train_cascade(preparation, options, every_net[: every_net.index(nets[-1]) + 1])
     else:
         train_stage(nets[0], preparation, options, arguments.resume)
-    print(
+    logger.info(
         f"The weights are in {options.model_dir}. To see the curves: tensorboard --logdir {options.log_dir}"
     )
 

@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from prepare_data.stamps import fingerprint
-from tensorvision.support.files import PathLike, file_digest, read_versioned_json, write_json
+from tensorvision.support.files import PathLike, file_digest, fingerprint, read_versioned_json, write_json
 from train_models.MTCNN_config import config
 from train_models.training.training_set import record_paths
 from train_models.weights import load_weights

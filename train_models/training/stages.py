@@ -1,6 +1,7 @@
 """From raw data to trained nets: one stage, or the whole cascade."""
 
 import itertools
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +9,6 @@ from pathlib import Path
 from prepare_data.pipeline import Preparation
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
-from tensorvision.support.console import say
 from tensorvision.support.files import folder_lock
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.nets.defaults import DEFAULTS, LOG_DIR, MODEL_DIR, SEED
@@ -16,6 +16,8 @@ from train_models.train import checkpoint_to_resume, train
 from train_models.training.epoch_checkpoints import saved_checkpoints
 from train_models.training.recipe import Recipe
 from train_models.weights import find_weights
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,6 @@ def _set_aside_if_outdated(net: str, records: Path, options: Options, earlier: R
         with folder_lock(folder):
             pass  # Only to refuse while another run trains there: an open lock file could not be moved everywhere.
         folder.rename(place)
-        say(
+        logger.info(
             f"{net} has other {' and '.join(changes)} now, so it is trained anew. Its old weights are in {place}"
         )

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import logging
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from prepare_data.read_tfrecord_v2 import Batch
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.graphs.randomness import SeededRandomOps
-from tensorvision.support.console import progress, say
+from tensorvision.support.console import progress
 from tensorvision.tf1 import bind, python_cause, session_config, tf, writing
 from tensorvision.training.event_writer import flush_events, histogram_met_non_finite, mark_start
 from tensorvision.training.interrupt import deferred_interrupt
@@ -29,6 +30,8 @@ _LOSSES = (
 _LOG_LINE = (
     f"{{time}} : Step: {{step}}/{{total}}, accuracy: {{cls_accuracy:.6f}}, {_LOSSES}, lr: {{learning_rate:g}}"
 )
+
+logger = logging.getLogger(__name__)
 
 
 def training_config(net: str) -> tf.ConfigProto:
@@ -88,7 +91,7 @@ class TrainingLoop:
                 bar.update()
                 if done % self.display == 0 or done == total_steps:
                     now = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
-                    say(_LOG_LINE.format(time=now, step=done, total=total_steps, **values))
+                    logger.info(_LOG_LINE.format(time=now, step=done, total=total_steps, **values))
                 if cluster.any(stop.is_set()):
                     stop.set()
                 if stop.is_set() or done == total_steps:
@@ -96,7 +99,7 @@ class TrainingLoop:
                 if cluster.is_chief and done % (_EPOCHS_PER_SAVE * self.saver.steps_per_epoch) == 0:
                     self._save(done, upcoming)
             if cluster.is_chief:
-                say(f"Saved {self._save(done, upcoming)}")
+                logger.info(f"Saved {self._save(done, upcoming)}")
             cluster.barrier()
 
     def steps(self, first_step: int) -> Iterator[tuple[dict[str, float], Batch]]:

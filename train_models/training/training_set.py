@@ -1,5 +1,6 @@
 """A net's records, opened and checked."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from prepare_data.records import RecordFile
 from prepare_data.sample_lists import labels_in, read_lines
 from prepare_data.samples import LANDMARK
 from tensorvision.errors import UserError
-from tensorvision.support.console import warn
 from train_models.nets.architectures import ARCHITECTURES
+
+logger = logging.getLogger(__name__)
 
 
 def record_paths(folder: Path, net: str) -> list[Path]:
@@ -42,7 +44,9 @@ class TrainingSet:
         if not listed:
             raise UserError(f"{sample_list}: is empty")
         if listed != stored:
-            warn(f"{sample_list}: lists {listed:,} samples, but the records beside it hold {stored:,}")
+            logger.warning(
+                f"{sample_list}: lists {listed:,} samples, but the records beside it hold {stored:,}"
+            )
         return cls(files, listed)
 
     @property

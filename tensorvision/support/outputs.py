@@ -1,0 +1,94 @@
+"""The one rule for what a command may replace. It is checked before any work.
+
+- A file that the user names as the output may be replaced, unless it is also an input: `check_named`.
+- Any other file may be replaced only if the same command made it, and it is still as it was made: `OutputFolder`.
+"""
+
+import itertools
+import os
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from tensorvision.errors import UserError
+from tensorvision.support.files import PathLike, file_digest, fingerprint
+
+STANDARD_OUTPUT = "-"
+# Each line is a digest of one command, file name and content. Lines are only added, so shards can share it.
+LEDGER = ".outputs-v1"
+
+
+def _spelling(path: PathLike) -> str:
+    return os.path.realpath(path).casefold()  # Many file systems ignore case.
+
+
+def _check_place(path: Path) -> None:
+    """Refuse a path whose folder could not be made or written to."""
+    folder = next(folder for folder in path.absolute().parents if os.path.exists(folder))
+    if not folder.is_dir():
+        raise UserError(f"{path}: cannot be written, since {folder} is not a folder")
+    if not os.access(folder, os.W_OK):
+        raise UserError(f"{path}: cannot be written, since {folder} is read-only")
+
+
+def check_named(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse output files that are folders, inputs, each other, or cannot be written. None and "-" are passed over."""
+    paths = [Path(output) for output in outputs if output is not None and str(output) != STANDARD_OUTPUT]
+    paths = [path for path in paths if not (path.is_fifo() or path.is_char_device())]
+    for number, path in enumerate(paths):
+        if path.is_dir():
+            raise UserError(f"{path}: is a folder; name the file to write")
+        if _spelling(path) in map(_spelling, paths[:number]):
+            raise UserError(f"{path}: is named for two outputs; give each its own file")
+        _check_place(path)
+    if present := [path for path in paths if path.exists()]:
+        for source in inputs:
+            for path in present:
+                if source is not None and os.path.exists(source) and path.samefile(source):
+                    raise UserError(f"{path}: is also an input, and would be replaced; name another file")
+
+
+class OutputFolder:
+    """A folder in which `command` chooses the files' names. Paths are `folder / name`. Threads may share it."""
+
+    def __init__(self, folder: PathLike, command: str, inputs: Iterable[PathLike] = ()) -> None:
+        self.path, self._command = Path(folder), command
+        self._ledger, self._lock = self.path / LEDGER, threading.Lock()
+        _check_place(self._ledger)
+        self._made = set(self._ledger.read_bytes().split()) if self._ledger.is_file() else set()
+        self._taken = set(map(_spelling, inputs))
+
+    def _entry(self, path: Path) -> bytes:
+        return fingerprint(self._command, path.relative_to(self.path).as_posix(), file_digest(path)).encode()
+
+    def is_free(self, path: Path) -> bool:
+        """Whether nothing is there, or only an earlier output of this command that is not needed now."""
+        if _spelling(path) in self._taken:
+            return False
+        return not os.path.lexists(path) or (path.is_file() and self._entry(path) in self._made)
+
+    def require_free(self, paths: Iterable[Path]) -> None:
+        """For files whose names are fixed: refuse if any of them is the user's."""
+        if blocked := [path for path in paths if not self.is_free(path)]:
+            others = f" (and {len(blocked) - 1:,} more)" if len(blocked) > 1 else ""
+            raise UserError(
+                f"{blocked[0]}{others}: would be replaced, but was not made by this command; "
+                "move it away, or name another folder"
+            )
+
+    def reserve(self, wanted: Path) -> Path:
+        """`wanted` or, if that is not free or is reserved already, the same with `-2`, `-3` and so on."""
+        numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
+        with self._lock:
+            path = next(filter(self.is_free, itertools.chain([wanted], numbered)))
+            self._taken.add(_spelling(path))
+        return path
+
+    def record(self, path: Path) -> None:
+        """Note a file that has just been written, so that a later run may replace it."""
+        entry = self._entry(path)
+        with self._lock:
+            if entry not in self._made:
+                self._made.add(entry)
+                with self._ledger.open("ab") as ledger:
+                    ledger.write(entry + b"\n")
