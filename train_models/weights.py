@@ -11,6 +11,7 @@ from tensorvision.graphs import checkpoints
 from tensorvision.support.files import PathLike
 from train_models.nets.architectures import ARCHITECTURES, Architecture, architecture_of
 from train_models.nets.caffe_weights import read_caffe_model
+from train_models.nets.detector_settings import THRESHOLDS, DetectorSettings
 from train_models.nets.published_weights import CAFFE_FILES, PUBLISHED, published_folder
 
 
@@ -55,9 +56,18 @@ def load_weights(source: PathLike, net: str) -> NetWeights:
     return weights
 
 
+def thresholds_of(source: PathLike) -> tuple[float, ...]:
+    """The thresholds that were chosen for a model folder's nets, or else the usual ones."""
+    return DetectorSettings.read(Path(source).expanduser()).thresholds if _is_own(source) else THRESHOLDS
+
+
+def _is_own(source: PathLike) -> bool:
+    return str(source) not in PUBLISHED or (isinstance(source, Path) and source.is_dir())
+
+
 def find_weights(source: PathLike, net: str) -> Path:
     """The Caffe model or checkpoint prefix that `load_weights` reads."""
-    if str(source) in PUBLISHED and not (isinstance(source, Path) and source.is_dir()):
+    if not _is_own(source):
         source = published_folder(str(source))
     path = Path(source).expanduser()
     if path.suffix == ".caffemodel":
