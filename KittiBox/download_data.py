@@ -22,10 +22,16 @@ def main() -> None:
     parser.add_argument(
         "--data", metavar="DIR", help="the data folder (default: TV_DIR_DATA, or KittiBox/DATA)"
     )
+    parser.add_argument(
+        "--lists",
+        metavar="DIR",
+        help="a folder with train.txt and val.txt of bare ids, such as the papers' ImageSets "
+        "(default: the original's split, whose validation frames share their drives with its training frames)",
+    )
     arguments = parser.parse_args()
     from KittiBox.kitti_archives import set_up_kitti
 
-    set_up_kitti(arguments.data, arguments.kitti_url, arguments.archives)
+    set_up_kitti(arguments.data, arguments.kitti_url, arguments.archives, arguments.lists)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import zlib
 from pathlib import Path, PureWindowsPath
 from urllib.parse import urlsplit
 
+from KittiBox.splits import ALL_FRAMES, TRAIN_FRAMES, listed_frames
 from tensorvision.errors import UserError
 from tensorvision.frame.environment import folder_from
 from tensorvision.frame.runs import default_folder
@@ -17,16 +18,25 @@ from tensorvision.support.downloads import fetch
 from tensorvision.support.files import PathLike, atomic_path, write_text
 
 IMAGES, LABELS = "data_object_image_2.zip", "data_object_label_2.zip"
-TRAIN_FRAMES, ALL_FRAMES = 7000, 7481
+LISTS = ("train.txt", "val.txt")
+
+Split = dict[str, list[str]]  # the ids in each of LISTS
 
 logger = logging.getLogger(__name__)
 
 
 def set_up_kitti(
-    data: PathLike | None = None, url: str | None = None, archives: PathLike | None = None
+    data: PathLike | None = None,
+    url: str | None = None,
+    archives: PathLike | None = None,
+    lists: PathLike | None = None,
 ) -> Path:
-    """Fetch the archives if there is a ``url``, unpack them, and write the lists. Gives ``<data>/KittiBox``."""
+    """Fetch the archives if there is a ``url``, unpack them, and write the lists. Gives ``<data>/KittiBox``.
+
+    ``lists`` is a folder whose ``train.txt`` and ``val.txt`` of bare ids take the place of the original's split.
+    """
     data = Path(data or folder_from("TV_DIR_DATA") or default_folder("DATA"))
+    split = read_split(Path(lists), data / "KittiBox") if lists else None
     paths = [Path(archives or data, name) for name in (LABELS, IMAGES)]
     if url is not None and not urlsplit(url.strip()).path.endswith(f"/{IMAGES}"):
         raise UserError(f"--kitti_url must be the link that ends in {IMAGES}")
@@ -44,7 +54,7 @@ def set_up_kitti(
             )
     for path in paths:
         unpack(path, data / "KittiBox")
-    write_lists(data / "KittiBox")
+    write_lists(data / "KittiBox", split)
     return data / "KittiBox"
 
 
@@ -78,8 +88,25 @@ def unpack(archive: Path, folder: Path) -> None:
         ) from error
 
 
-def write_lists(folder: Path) -> None:
-    """Split the labelled frames as the original does, 7000 to 481. Lists that exist are kept."""
+def read_split(lists: Path, folder: Path) -> Split:
+    """The ids in the folder ``lists``. They are refused if ``folder`` has another split, which runs may rely on."""
+    split = {}
+    for name in LISTS:
+        if not (lists / name).is_file():
+            raise UserError(f"{lists / name}: is missing; --lists needs a folder with {' and '.join(LISTS)}")
+        split[name] = listed_frames(lists / name)
+        if (folder / name).exists() and listed_frames(folder / name) != split[name]:
+            raise UserError(
+                f"{folder / name}: lists other frames than {lists / name}; move it away, "
+                "or name your lists in the hypes (data.train_file and data.val_file)"
+            )
+    if both := sorted(set.intersection(*map(set, split.values()))):
+        raise UserError(f"{lists}: {len(both)} frames are in both lists, such as {both[0]}")
+    return split
+
+
+def write_lists(folder: Path, split: Split | None = None) -> None:
+    """List the labelled frames by ``split``, or as the original does, 7000 to 481. Lists that exist are kept."""
     stems = sorted(image.stem for image in (folder / "training" / "image_2").glob("[!.]*.png"))
     stems = [stem for stem in stems if (folder / "training" / "label_2" / f"{stem}.txt").is_file()]
     if len(stems) < 2:
@@ -87,9 +114,14 @@ def write_lists(folder: Path) -> None:
             f"{folder}: the archives gave no labelled frames in training/image_2 and training/label_2"
         )
     cut = len(stems) * TRAIN_FRAMES // ALL_FRAMES
+    train, val = split.values() if split else (stems[:cut], stems[cut:])
+    if unknown := sorted({*train, *val} - set(stems)):
+        raise UserError(
+            f"--lists: {len(unknown)} ids are no labelled frames in {folder}, such as {unknown[0]}"
+        )
     lists = {
-        "train.txt": [f"training/image_2/{stem}.png training/label_2/{stem}.txt\n" for stem in stems[:cut]],
-        "val.txt": [f"training/image_2/{stem}.png\n" for stem in stems[cut:]],
+        "train.txt": [f"training/image_2/{stem}.png training/label_2/{stem}.txt\n" for stem in train],
+        "val.txt": [f"training/image_2/{stem}.png\n" for stem in val],
     }
     for name, lines in lists.items():
         if (folder / name).exists():

@@ -107,3 +107,35 @@ def test_the_whole_set_is_split_at_frame_7000(tmp_path):
     assert (tmp_path / "val.txt").read_text().split() == [
         f"training/image_2/{n:06}.png" for n in range(7000, 7481)
     ]
+
+
+@pytest.fixture
+def with_lists(tmp_path, monkeypatch):
+    """Runs the command with a folder of lists of these texts, and gives the folder that it fills."""
+
+    def run(train, val):
+        (tmp_path / "ImageSets").mkdir(exist_ok=True)
+        for name, content in (ARCHIVES | {"ImageSets/train.txt": train, "ImageSets/val.txt": val}).items():
+            (tmp_path / name).write_bytes(content)
+        call_main(download_data, monkeypatch, "--data", tmp_path, "--lists", tmp_path / "ImageSets")
+        return tmp_path / "KittiBox"
+
+    return run
+
+
+def test_a_folder_of_id_lists_gives_the_split_and_never_replaces_another(with_lists):
+    for _ in range(2):
+        folder = with_lists(b"000002\r\n", b"000000\n000001")
+    with pytest.raises(UserError, match="lists other frames"):
+        with_lists(b"000001", b"000000")
+    assert (folder / "train.txt").read_text() == "training/image_2/000002.png training/label_2/000002.txt\n"
+    assert (folder / "val.txt").read_text() == "training/image_2/000000.png\ntraining/image_2/000001.png\n"
+
+
+@pytest.mark.parametrize(
+    ("val", "cause"), [(b"000002", "in both lists"), (b"000009", "such as 000009"), (b"\n", "is empty")]
+)
+def test_wrong_id_lists_are_refused(with_lists, tmp_path, val, cause):
+    with pytest.raises(UserError, match=cause):
+        with_lists(b"000002", val)
+    assert not (tmp_path / "KittiBox/train.txt").exists()
