@@ -25,12 +25,14 @@ KITTI_PAGE = "https://www.cvlibs.net/datasets/kitti/eval_object.php?obj_benchmar
 logger = logging.getLogger(__name__)
 
 
-def prepare(missing: Path, runs: Path, changes: Mapping[str, Any]) -> Hypes:
-    """Draw the data set into ``<runs>/demo``, and give the hypes of a run on it."""
+def prepare(
+    missing: Path, runs: Path, changes: Mapping[str, Any], name: str | None = None, project: str | None = None
+) -> Hypes:
+    """Draw the data set into ``<runs>/demo``, and give the hypes of a run on it, by default in the project ``demo``."""
     logger.info("There is no data folder %s.", missing)
     logger.info("Get KITTI from %s and unpack it with download_data.py, or set TV_DIR_DATA.", KITTI_PAGE)
     logger.info("Meanwhile, here is a demonstration: a tiny encoder learns to find drawn cars.")
-    hypes = new_hypes(HYPES, changes, project="demo", runs_dir=runs)
+    hypes = new_hypes(HYPES, changes, name, project or "demo", runs_dir=runs)
     hypes["dirs"]["data_dir"] = str(runs / "demo" / "DATA")
     draw_data_set(runs / "demo" / "DATA" / "KittiBox", train=200, val=30)
     return hypes

@@ -8,6 +8,7 @@ from KittiBox.decoder import any_size
 from KittiBox.demonstration import drawn_batch
 from KittiBox.detector import final_outputs
 from KittiBox.settings import class_names
+from KittiBox.utils.stitching import describe_stitching
 from tensorvision import core
 from tensorvision.analyze import LoadedRun, load_run
 from tensorvision.errors import UserError
@@ -40,8 +41,8 @@ PREPROCESSING = {
 def freeze_run(path: PathLike, size: tuple[int, int] | None = None, trust_code: bool = False) -> FrozenModel:
     """The run's encoder and decoder in float32.
 
-    With a width and height, the model is the run's own graph, for one image of that size. Without, its decoder is
-    FastBox and it takes any size and batch.
+    With a width and height, the model is the run's own graph, for one image of that size. Without, it takes any
+    size and batch, and its decoder must be FastBox or have ``ANY_SIZE`` set.
     """
     with _load(path, size, trust_code) as run:
         hypes, samples = run.hypes, [_sample(run, batch=1)]
@@ -60,7 +61,14 @@ def freeze_run(path: PathLike, size: tuple[int, int] | None = None, trust_code: 
             decoded = final_outputs(core.build_inference_graph(hypes, run.modules, image))
             results = [tf.reshape(tensor, _grid(hypes)) for tensor in decoded]
         else:
-            results = list(any_size.decode(hypes, run.modules["arch"].inference(hypes, image, train=False)))
+            features, objective = (
+                run.modules["arch"].inference(hypes, image, train=False),
+                run.modules["objective"],
+            )
+            if getattr(objective, "ANY_SIZE", False):
+                results = list(final_outputs(objective.decoder(hypes, features, train=False)))
+            else:
+                results = list(any_size.decode(hypes, features))
         outputs = [tf.identity(tensor, name) for name, tensor in zip(OUTPUTS, results, strict=True)]
         try:
             restore(sess, run.checkpoint, variables_behind(outputs))
@@ -77,6 +85,7 @@ def freeze_run(path: PathLike, size: tuple[int, int] | None = None, trust_code: 
         "image_size": {"width": hypes["image_width"], "height": hypes["image_height"]},
         "cell_size": hypes["region_size"],
         "stitching_iou": hypes["tau"],
+        "stitching": describe_stitching(hypes),
     }
     return FrozenModel(graph_def, source, ports, samples, conventions)
 

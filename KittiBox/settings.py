@@ -32,7 +32,7 @@ KEYS = {
     "data.label_dir": Key(TEXT, required=False),
     "data.image_dir": Key(TEXT, required=False),
     "data.truncate_data": Key(FLAG, required=False),
-    "arch.precision": Key(one_of("float32", "bfloat16"), required=False),
+    "arch.precision": Key(one_of("float32", "bfloat16", "auto"), required=False),
     "solver.head_weights": Key(list_of(number(0), 2, 2)),
     "solver.use_jitter": Key(FLAG),
     "augment_level": Key(one_of(0, 1, 2)),
@@ -44,15 +44,22 @@ KEYS = {
     "batch_size": Key(whole()),
     "classes": Key(list_of(_NAME), required=False),
     "num_classes": Key(whole(2), required=False),
-    "focus_size": Key(POSITIVE),
-    "biggest_box_px": Key(POSITIVE),
+    "centre_radius": Key(number(0, 0.5), required=False),
     "use_mask": Key(FLAG),
     "detect_truck": Key(FLAG, required=False),
-    "scale_down": Key(POSITIVE),
-    "num_inner_channel": Key(whole()),
-    "use_rezoom": Key(FLAG),
+    "stitching": Key(one_of("original", "voting"), required=False),
     "tau": Key(number(0, 1)),
+    "augment": Key(Kind("a section, in braces", lambda value: isinstance(value, dict)), required=False),
+    "augment.zoom": Key(list_of(number(0.1, 10), 2, 2), required=False),
+    "augment.stretch": Key(number(1, 10), required=False),
+    "augment.shift": Key(list_of(number(0), 2, 2), required=False),
+    "augment.crop": Key(list_of(whole(), 2, 2), required=False),
+    "augment.colour": Key(number(1, 10), required=False),
+    "augment.swap_channels": Key(FLAG, required=False),
 }
+FOCUS_KEYS = {"focus_size": Key(POSITIVE), "biggest_box_px": Key(POSITIVE)}
+FASTBOX_KEYS = {"scale_down": Key(POSITIVE), "num_inner_channel": Key(whole()), "use_rezoom": Key(FLAG)}
+PYRAMID_KEYS = {"pyramid_channels": Key(list_of(whole(), 1, 3))}
 REZOOM_KEYS = {
     "early_feat_channels": Key(whole()),
     "rezoom_change_loss": Key(one_of("center", "iou", "", None)),
@@ -67,12 +74,20 @@ SOLVER_KEYS = {
     "solver.learning_rate_step": Key(POSITIVE, required=False),
     "solver.learning_rates": Key(list_of(POSITIVE), required=False),
     "solver.steps": Key(list_of(whole(0)), required=False),
+    "solver.warmup_steps": Key(whole(0), required=False),
+    "solver.final_learning_rate": Key(number(0), required=False),
+    "solver.average_decay": Key(number(0, 1), required=False),
     "clip_norm": Key(NUMBER),
 }
 VGG_KEYS = {"wd": Key(number(0)), "arch.deep_feat": Key(one_of("pool5", "fc7"), required=False)}
 RESNET_KEYS = {
     "arch.layers": Key(one_of(50, 101, 152)),
     "use_moving_average_bn": Key(FLAG),
+    "load_pretrained": Key(FLAG),
+}
+RESNET18_KEYS = {
+    "arch.blocks": Key(list_of(one_of(1, 2), 4, 4), required=False),
+    "arch.frozen_stages": Key(one_of(0, 1, 2, 3, 4), required=False),
     "load_pretrained": Key(FLAG),
 }
 _DERIVED_FROM = {"grid_height": "image_height", "grid_width": "image_width", "num_classes": "classes"}
@@ -86,7 +101,10 @@ _WRITTEN = (
     "dirs.output_dir",
     "dirs.image_dir",
 )
-KNOWN = frozenset().union(FRAME_KEYS, KEYS, REZOOM_KEYS, SOLVER_KEYS, VGG_KEYS, RESNET_KEYS, _DEAD, _WRITTEN)
+KNOWN = frozenset().union(
+    *(FRAME_KEYS, KEYS, FOCUS_KEYS, SOLVER_KEYS, _DEAD, _WRITTEN),
+    *(FASTBOX_KEYS, REZOOM_KEYS, PYRAMID_KEYS, VGG_KEYS, RESNET_KEYS, RESNET18_KEYS),
+)
 
 
 def complete(hypes: Hypes) -> None:
@@ -96,8 +114,14 @@ def complete(hypes: Hypes) -> None:
             hypes.pop(derived, None)
     check_keys(hypes, KEYS)
     heed_changes(hypes)
-    if hypes["use_rezoom"]:
-        check_keys(hypes, REZOOM_KEYS)
+    if hypes.get("centre_radius") is None:
+        check_keys(hypes, FOCUS_KEYS)
+    elif rival := next((key for key in FOCUS_KEYS if hypes.get(key) is not None), None):
+        raise UserError(f"In the hypes, centre_radius takes the place of {rival}; set one of them to null.")
+    if hypes.get("pyramid_channels") is None:
+        check_keys(hypes, FASTBOX_KEYS)
+        if hypes["use_rezoom"]:
+            check_keys(hypes, REZOOM_KEYS)
     warn_of_misspellings(hypes, KNOWN)
 
     if hypes["image_height"] * hypes["image_width"] > MAX_PIXELS:
@@ -111,10 +135,24 @@ def complete(hypes: Hypes) -> None:
                 f"such as {max(round(pixels / cell), 1) * cell}, not {pixels}."
             )
         _derive(hypes, f"grid_{side}", pixels // cell, f"image_{side} / region_size")
+    _check_augmentation(hypes)
     names = [type_key(name) for name in class_names(hypes)]
     if len(set(names)) < len(names) or "dontcare" in names:
         raise UserError("In the hypes, the names in classes must differ, and none may be DontCare.")
     _derive(hypes, "num_classes", len(names) + 1, "the background and the names in classes")
+
+
+def _check_augmentation(hypes: Hypes) -> None:
+    least, most = lookup(hypes, "augment.zoom", (1, 1))
+    if least > most:
+        raise UserError("In the hypes, augment.zoom must be the least zoom and then the greatest.")
+    width, height = sample_size(hypes)
+    if width % hypes["region_size"] or height % hypes["region_size"] or width * height > MAX_PIXELS:
+        raise UserError(
+            "In the hypes, augment.crop must be multiples of region_size, and at most 4096 x 4096 pixels in all."
+        )
+    if hypes.get("augment") and lookup(hypes, "solver.freeze_encoder"):
+        hypes["solver"].setdefault("feature_cache_mb", 0)  # no picture comes twice
 
 
 def _derive(hypes: Hypes, key: str, value: int, source: str) -> None:
@@ -123,6 +161,12 @@ def _derive(hypes: Hypes, key: str, value: int, source: str) -> None:
             f"In the hypes, {key} is {hypes[key]}, but {source} make {value}. Correct or remove it."
         )
     hypes[key] = value
+
+
+def sample_size(hypes: Hypes) -> tuple[int, int]:
+    """The width and height of a training sample."""
+    width, height = lookup(hypes, "augment.crop", (hypes["image_width"], hypes["image_height"]))
+    return int(width), int(height)
 
 
 def class_names(hypes: Hypes) -> list[str]:

@@ -18,12 +18,11 @@ class Silencer(NamedTuple):
     switch: str | None = None
 
 
-def _has_other_stock_encoder(hypes: Hypes, file_name: str) -> bool:
+def _has_other_stock_encoder(hypes: Hypes, *file_names: str) -> bool:
     """An encoder of the user's own may read any key."""
     named = as_path(lookup(hypes, "model.architecture_file", ""))
-    return named.parts[:2] == ("..", "encoder") and named.name in {"vgg.py", "resnet.py", "tiny.py"} - {
-        file_name
-    }
+    others = {"vgg.py", "resnet.py", "resnet18.py", "tiny.py"}.difference(file_names)
+    return named.parts[:2] == ("..", "encoder") and named.name in others
 
 
 def _is_list(hypes: Hypes) -> list[bool]:
@@ -70,9 +69,20 @@ SILENCERS = (
             "rezoom_h_coords",
             "rezoom_conf_scale",
         ),
-        lambda hypes: not hypes["use_rezoom"],
-        "use_rezoom is false",
+        lambda hypes: not hypes.get("use_rezoom"),
+        "use_rezoom is off",
         "use_rezoom",
+    ),
+    Silencer(
+        ("scale_down", "num_inner_channel", "use_rezoom"),
+        lambda hypes: hypes.get("pyramid_channels"),
+        "only FastBox reads it, and pyramid_channels is for the other decoder",
+        "pyramid_channels",
+    ),
+    Silencer(
+        ("arch.frozen_stages",),
+        lambda hypes: lookup(hypes, "solver.freeze_encoder"),
+        "solver.freeze_encoder freezes them all",
     ),
     Silencer(
         ("detect_truck",),
@@ -90,8 +100,18 @@ SILENCERS = (
         ("wd", "arch.deep_feat"), lambda hypes: _has_other_stock_encoder(hypes, "vgg.py"), "only VGG reads it"
     ),
     Silencer(
-        ("arch.layers", "use_moving_average_bn", "load_pretrained"),
+        ("arch.layers", "use_moving_average_bn"),
         lambda hypes: _has_other_stock_encoder(hypes, "resnet.py"),
+        "only ResNet-50 and the deeper ones read it",
+    ),
+    Silencer(
+        ("arch.blocks", "arch.frozen_stages"),
+        lambda hypes: _has_other_stock_encoder(hypes, "resnet18.py"),
+        "only ResNet-18 reads it",
+    ),
+    Silencer(
+        ("load_pretrained",),
+        lambda hypes: _has_other_stock_encoder(hypes, "resnet.py", "resnet18.py"),
         "only the ResNets read it",
     ),
     Silencer(("data.image_dir",), lambda hypes: all(_is_list(hypes)), "a list names its images itself"),

@@ -41,6 +41,6 @@ def train(
             f"{data_dir}: there is no such data folder (it comes from TV_DIR_DATA or dirs.data_dir)"
         )
     runs = runs_folder_if_set() or default_folder("RUNS", base_path)
-    run = start_run(demonstration.prepare(data_dir, runs, changes))
+    run = start_run(demonstration.prepare(data_dir, runs, changes, name, project))
     logger.info("That was the demonstration. Its detections are drawn in %s", run / "val_images")
     return run

@@ -27,6 +27,7 @@ from tensorvision.graphs.checkpoints import save_checkpoint
 from tensorvision.images import read_rgb
 from tensorvision.initial_values import initialize
 from tensorvision.tf1 import new_graph, session_config, tf
+from tensorvision.train import start_run
 
 PRECISIONS = ("float32", "bfloat16")
 IMPORT = [sys.executable, "-c", "import tensorflow"]
@@ -144,6 +145,23 @@ def inference(setting: Setting) -> Iterator[Result]:
         )
 
 
+def fast_inference(setting: Setting) -> Iterator[Result]:
+    """From a decoded frame to its boxes, with the ResNet-18 hypes after a short training, so that it finds cars."""
+    changes = {"dirs": {"data_dir": str(setting.data)}, "solver": {"max_steps": 200}}
+    run = start_run(runs.new_hypes("hypes/kittiBox_ResNet18.json", changes, runs_dir=setting.scratch))
+    shipped, single = (CarDetector.load(run, {"arch": {"precision": name}}) for name in ("auto", "float32"))
+    rgb = read_rgb(first_frame(setting))
+    contenders = {"auto": shipped, "float32": single}
+    seconds = interleave(
+        {name: timed(functools.partial(detector.detect, rgb)) for name, detector in contenders.items()},
+        rounds=25,
+    )
+    note = f"of which voting {1000 * shipped.post_seconds / shipped.images:.1f} ms"
+    yield Result(
+        "KittiBox inference, ResNet-18", seconds["auto"], "the same in float32", seconds["float32"], note=note
+    )
+
+
 def launch(setting: Setting) -> Iterator[Result]:
     """From starting a command to its first result."""
     drawn = setting.scratch / "drawn.png"
@@ -195,4 +213,10 @@ def scoring(setting: Setting) -> Iterator[Result]:
     )
 
 
-ROWS: dict[str, Row] = {"step": step, "inference": inference, "launch": launch, "scoring": scoring}
+ROWS: dict[str, Row] = {
+    "step": step,
+    "inference": inference,
+    "fast_inference": fast_inference,
+    "launch": launch,
+    "scoring": scoring,
+}

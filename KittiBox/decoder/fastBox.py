@@ -16,7 +16,7 @@ from KittiBox.utils.drawing import draw_targets
 from KittiBox.utils.rezoom import STRIDE, sample_features
 from KittiBox.utils.train_utils import add_rectangles
 from tensorvision.errors import UserError
-from tensorvision.hypes import Hypes
+from tensorvision.hypes import Hypes, lookup
 from tensorvision.images import write_rgb
 from tensorvision.schedule import Schedule
 from tensorvision.tf1 import tf
@@ -26,7 +26,13 @@ Labels = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 
 REZOOM_CHANNELS = 128
 
-check_hypes = settings.complete
+
+def check_hypes(hypes: Hypes) -> None:
+    """Refuse hypes that lack what this decoder reads, or that ask for what only the pyramid decoder does."""
+    for key in ("augment.crop", "pyramid_channels"):
+        if lookup(hypes, key):
+            raise UserError(f"In the hypes, {key} is for decoder/pyramid.py; with FastBox, set it to null.")
+    settings.complete(hypes)
 
 
 def decoder(hypes: Hypes, logits: Tensors, train: bool) -> Tensors:
@@ -37,6 +43,7 @@ def decoder(hypes: Hypes, logits: Tensors, train: bool) -> Tensors:
     takes ``pred_confidences`` from the last.
     """
     _check_features(hypes, logits)
+    hypes.setdefault("tensors", {})["loss"] = loss  # for the validation loss
     hypes["rnn_len"] = 1
     hypes["cnn_channels"] = int(logits["deep_feat"].shape[3])
     hypes["solver"]["batch_size"] = hypes["batch_size"]

@@ -10,7 +10,7 @@ LAYERS = ((16, 3), (32, 3), (32, 3), (64, 5), (128, 5))  # channels and kernel s
 
 
 def inference(hypes: Hypes, images: tf.Tensor, train: bool = True) -> dict[str, tf.Tensor]:
-    """``deep_feat`` (128 channels) and ``early_feat`` (32) of a batch of RGB images, 0 to 255."""
+    """``deep_feat`` (128 channels), ``middle_feat`` (64) and ``early_feat`` (32) of RGB images, 0 to 255."""
     maps = [tf.cast((images - 128) / 64, compute_type(hypes))]
     for index, (channels, side) in enumerate(LAYERS, 1):
         net = maps[-1]
@@ -20,4 +20,4 @@ def inference(hypes: Hypes, images: tf.Tensor, train: bool = True) -> dict[str, 
             biases = tf.get_variable("biases", [channels], initializer=tf.zeros_initializer())
             net = tf.nn.conv2d(net, tf.cast(kernel, net.dtype), 2, "SAME")
             maps.append(tf.nn.relu(tf.nn.bias_add(net, tf.cast(biases, net.dtype))))
-    return feature_dict(hypes, maps[5], maps[3])
+    return feature_dict(hypes, maps[5], maps[3], maps[4])

@@ -30,10 +30,13 @@ class HubWeights:
 
     repository: str
     revision: str
-    alternative: Path  # the user's own file that would have been taken instead
+    alternative: Path  # the user's own file, which is taken instead; here, if it is in the hub's format
 
     @cached_property
     def path(self) -> Path:
+        if self.alternative.suffix == ".safetensors" and self.alternative.is_file():
+            logger.info("The encoder starts from %s.", self.alternative)
+            return self.alternative
         import huggingface_hub
 
         logger.info("There is no %s, so the encoder starts from %s.", self.alternative, self.repository)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 
 from KittiBox.encoder.features import compute_type, feature_dict
@@ -10,10 +11,17 @@ from KittiBox.tensorflow_fcn.fcn8_vgg import FCN8VGG
 from tensorvision.hypes import Hypes, check_keys, lookup
 from tensorvision.tf1 import tf
 
+logger = logging.getLogger(__name__)
+
 
 def check_hypes(hypes: Hypes) -> None:
     """Refuse hypes that lack what this encoder reads."""
     check_keys(hypes, VGG_KEYS)
+
+
+def after_timing(hypes: Hypes, seconds_left: float) -> None:
+    """The frame has just said how long this run will take without a GPU."""
+    logger.info("On a CPU, hypes/kittiBox_ResNet18.json trains a detector in under an hour.")
 
 
 def inference(hypes: Hypes, images: tf.Tensor, train: bool = True) -> dict[str, tf.Tensor]:

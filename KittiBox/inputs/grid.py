@@ -9,6 +9,7 @@ import numpy as np
 from tensorvision.hypes import Hypes
 
 MASK_MARGIN = 2  # pixels by which an ignored region must reach into a cell
+FULL_WEIGHT_CELLS = 4  # an object with more cells than this weighs by the root of their number
 
 
 class Targets(NamedTuple):
@@ -16,7 +17,7 @@ class Targets(NamedTuple):
 
     confidences: np.ndarray  # 0 for background, else the class's number
     boxes: np.ndarray  # x 4: dx and dy from the cell's centre, w, h
-    mask: np.ndarray  # 0 where the class losses are to ignore the cell
+    mask: np.ndarray  # the cell's weight; 0 where the class losses are to ignore it
 
 
 def cell_centres(hypes: Hypes) -> np.ndarray:
@@ -31,13 +32,19 @@ def mirror(boxes: np.ndarray, width: int) -> np.ndarray:
 
 
 def encode(hypes: Hypes, boxes: np.ndarray, classes: np.ndarray, ignored: np.ndarray) -> Targets:
-    """Give each cell the first box that overlaps it and passes the focus test.
+    """Give each cell a box or none: by ``centre_radius`` if the hypes have it, else by the original's rule.
 
     Args:
         boxes: n x 4, ``x1 y1 x2 y2`` in the net's pixels.
         classes: Their n class numbers, from 1.
         ignored: m x 4, regions such as KITTI's DontCare.
     """
+    assign = _by_focus if hypes.get("centre_radius") is None else _by_centre
+    return assign(hypes, boxes, classes, _mask(hypes, ignored))
+
+
+def _by_focus(hypes: Hypes, boxes: np.ndarray, classes: np.ndarray, mask: np.ndarray) -> Targets:
+    """A cell takes the first box that overlaps it and passes the focus test."""
     centres, side = cell_centres(hypes), hypes["region_size"]
     confidences = np.zeros(centres.shape[:2], np.float32)
     targets = np.zeros((*centres.shape[:2], 4), np.float32)
@@ -48,7 +55,24 @@ def encode(hypes: Hypes, boxes: np.ndarray, classes: np.ndarray, ignored: np.nda
         taken = (overlaps & in_focus).all(axis=-1) & (confidences == 0)
         confidences[taken] = number
         targets[taken, :2], targets[taken, 2:] = offset[taken], size
-    return Targets(confidences, targets, _mask(hypes, ignored))
+    return Targets(confidences, targets, mask)
+
+
+def _by_centre(hypes: Hypes, boxes: np.ndarray, classes: np.ndarray, mask: np.ndarray) -> Targets:
+    """A box claims the cells in an ellipse around its centre; a cell takes the claim that it is most central to."""
+    confidences, targets = np.zeros_like(mask), np.zeros((*mask.shape, 4), np.float32)
+    if len(boxes):
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        offsets = (boxes[:, :2] + boxes[:, 2:]) / 2 - cell_centres(hypes)[:, :, None]
+        # The least radius reaches a cell's centre from anywhere.
+        radii = np.maximum(hypes["centre_radius"] * sizes, hypes["region_size"] * 0.75)
+        distances = np.square(offsets / radii).sum(axis=-1)
+        rows, columns = np.nonzero(distances.min(axis=-1) <= 1)
+        owners = distances[rows, columns].argmin(axis=-1)
+        confidences[rows, columns] = classes[owners]
+        targets[rows, columns] = np.hstack([offsets[rows, columns, owners], sizes[owners]])
+        mask[rows, columns] = np.sqrt(np.minimum(FULL_WEIGHT_CELLS / np.bincount(owners)[owners], 1))
+    return Targets(confidences, targets, mask)
 
 
 def _mask(hypes: Hypes, ignored: np.ndarray) -> np.ndarray:

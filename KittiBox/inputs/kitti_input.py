@@ -41,16 +41,21 @@ def read_dataset(hypes: Hypes, problems: Problems) -> list[AnnotatedImage]:
 def create_queues(hypes: Hypes, phase: str) -> tf.FIFOQueue:
     """A queue of float32 samples: the image, and the confidences, boxes and mask of its cells."""
     settings.complete(hypes)
-    grid = [hypes["grid_height"], hypes["grid_width"]]
-    shapes = [[hypes["image_height"], hypes["image_width"], 3], grid, [*grid, 4], grid]
+    width, height = settings.sample_size(_for_phase(hypes, phase))
+    grid = [height // hypes["region_size"], width // hypes["region_size"]]
+    shapes = [[height, width, 3], grid, [*grid, 4], grid]
     return tf.FIFOQueue(CAPACITY, [tf.float32] * 4, shapes)
+
+
+def _for_phase(hypes: Hypes, phase: str) -> Hypes:
+    return hypes if phase == "train" else hypes | {"augment": None}
 
 
 def start_enqueuing_threads(hypes: Hypes, q: tf.FIFOQueue, phase: str, sess: tf.Session) -> threading.Thread:
     """Feed the queue from the list of ``phase``, beginning with the batch of the session's next step."""
     frames = dataset.frames_of(hypes, phase)
     logger.info("The %s set has %d frames.", phase, len(frames))
-    samples, size = Samples(hypes, frames), hypes["batch_size"]
+    samples, size = Samples(_for_phase(hypes, phase), frames), hypes["batch_size"]
     counter = lookup(hypes, "tensors.global_step")
     batches = Schedule.of(hypes).batches(0 if counter is None else int(sess.run(counter)))
     cluster = current_cluster()  # the workers take turns, a batch each

@@ -5,16 +5,18 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from PIL import Image
 
+from KittiBox.inputs.augmentation import View, augment
 from KittiBox.inputs.grid import encode, mirror
 from KittiBox.settings import class_numbers, type_key
 from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.hypes import Hypes, lookup, seed_of
 from tensorvision.images import read_rgb
 
-CACHED_BYTES = 10**9  # a set whose resized images fit in this is decoded only once
+CACHED_BYTES = 15 * 10**8  # as many resized images as fit in this are decoded only once
 
 
 def resize_for_net(hypes: Hypes, rgb: np.ndarray) -> np.ndarray:
@@ -35,27 +37,41 @@ class Samples:
     def __init__(self, hypes: Hypes, frames: Sequence[AnnotatedImage]) -> None:
         self._hypes, self._frames = hypes, frames
         self._seed = 0 if lookup(hypes, "data.truncate_data") else seed_of(hypes)
-        fits = 3 * hypes["image_height"] * hypes["image_width"] * len(frames) <= CACHED_BYTES
-        self._image = functools.lru_cache(None if fits else 0)(self._read_image)
+        self._cached_frames = CACHED_BYTES // (3 * hypes["image_height"] * hypes["image_width"])
+        self._cached_image = functools.cache(self._read_image)
         self._epoch = functools.lru_cache(4)(self._draw_epoch)
 
     def at(self, position: int, stream: int = 0) -> tuple[np.ndarray, ...]:
         """The sample at a position of a stream."""
         epoch, place = divmod(position, len(self._frames))
         order, mirrored = self._epoch(stream, epoch)
-        return self.sample(order[place], mirrored[place] and self._hypes["solver"]["use_jitter"])
+        view = self._view(order[place], mirrored[place] and self._hypes["solver"]["use_jitter"])
+        if self._hypes.get("augment"):
+            view = augment(self._hypes, view, np.random.default_rng([self._seed, stream, epoch, place + 1]))
+        return self._encoded(view)
 
     def sample(self, index: int, mirrored: bool) -> tuple[np.ndarray, ...]:
-        """A frame as the queue holds it: float32 RGB from 0 to 255, and its ``Targets``."""
-        hypes, frame, image = self._hypes, self._frames[index], self._image(index)
+        """A whole frame, without ``augment``: float32 RGB from 0 to 255, and its ``Targets``."""
+        return self._encoded(self._view(index, mirrored))
+
+    def _encoded(self, view: View) -> tuple[np.ndarray, ...]:
+        (height, width), side = view.image.shape[:2], self._hypes["region_size"]
+        sizes = {"image_height": height, "image_width": width}
+        sized = self._hypes | sizes | {"grid_height": height // side, "grid_width": width // side}
+        objects = view.classes > 0
+        targets = encode(sized, view.boxes[objects], view.classes[objects], view.boxes[~objects])
+        return view.image.astype(np.float32), *targets
+
+    def _view(self, index: int, mirrored: bool) -> View:
+        hypes, frame = self._hypes, self._frames[index]
+        image = self._cached_image(index) if index < self._cached_frames else self._read_image(index)
         labels, numbers = trained_labels(hypes, frame), class_numbers(hypes)
         scale = np.divide((hypes["image_width"], hypes["image_height"]), np.array(frame.size))
         boxes = np.reshape([label.box for label in labels], (-1, 4)) * np.tile(scale, 2)
         classes = np.array([0 if label.ignored else numbers.get(type_key(label.name), 0) for label in labels])
         if mirrored:
-            image, boxes = image[:, ::-1], mirror(boxes, hypes["image_width"])
-        objects = classes > 0
-        return image.astype(np.float32), *encode(hypes, boxes[objects], classes[objects], boxes[~objects])
+            image, boxes = cv2.flip(image, 1), mirror(boxes, hypes["image_width"])
+        return View(image, boxes, classes)
 
     def _read_image(self, index: int) -> np.ndarray:
         return resize_for_net(self._hypes, read_rgb(self._frames[index].path))

@@ -6,7 +6,9 @@ Follows ``optimizer/generic_optimizer.py`` of MarvinTeichmann/KittiBox (MIT lice
 from __future__ import annotations
 
 import bisect
+import math
 
+from KittiBox.optimizer import averaging
 from KittiBox.settings import SOLVER_KEYS
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
@@ -30,8 +32,19 @@ def check_hypes(hypes: Hypes) -> None:
 
 
 def get_learning_rate(hypes: Hypes, step: int) -> float:
-    """The rate at ``step``: from the list ``learning_rates``, whose last holds, or else ``learning_rate``."""
+    """The rate at ``step``. It rises evenly over ``warmup_steps``, and may fall to ``final_learning_rate``."""
     solver = hypes["solver"]
+    rate, warmup = _stepped_rate(solver, step), solver.get("warmup_steps") or 0
+    if step < warmup:
+        return rate * (step + 1) / warmup
+    if (final := solver.get("final_learning_rate")) is None:
+        return rate
+    done = min((step - warmup) / max(solver["max_steps"] - 1 - warmup, 1), 1)
+    return final + (rate - final) * (1 + math.cos(math.pi * done)) / 2
+
+
+def _stepped_rate(solver: Hypes, step: int) -> float:
+    """From the list ``learning_rates``, whose last holds, or else ``learning_rate``."""
     if rates := solver.get("learning_rates"):
         return rates[min(bisect.bisect_right(solver.get("steps") or [], step), len(rates) - 1)]
     if solver.get("learning_rate_step"):
@@ -50,7 +63,9 @@ def training(
         if hypes["clip_norm"] > 0:
             gradients, _ = tf.clip_by_global_norm(gradients, hypes["clip_norm"])
         with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
-            return optimizer.apply_gradients(zip(gradients, variables, strict=True), global_step)
+            update = optimizer.apply_gradients(zip(gradients, variables, strict=True), global_step)
+        decay = hypes["solver"].get("average_decay")
+        return averaging.after(update, decay, global_step) if decay else update
 
 
 def _optimizer(solver: Hypes, learning_rate: tf.Tensor) -> tf.train.Optimizer:

@@ -10,9 +10,10 @@ from PIL import Image, ImageDraw
 from KittiBox.utils.stitching import Detections
 from tensorvision.frame.segmentation import fast_overlay
 
-GREEN = (0, 255, 0)
+GREEN, WHITE, GREY = (0, 255, 0), (255, 255, 255), (128, 128, 128)
 CLASS_COLOURS = (GREEN, (255, 64, 64), (0, 192, 255), (255, 224, 0), (255, 0, 255), (255, 144, 0))
 LINE_WIDTH = 2
+TEXT_SIZE = 12
 
 
 def draw_boxes(image: np.ndarray, boxes: np.ndarray, colours: Sequence[Sequence[int]]) -> np.ndarray:
@@ -31,6 +32,21 @@ def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:
     """``image`` with each box in its class's colour; the first class is green."""
     colours = [CLASS_COLOURS[(number - 1) % len(CLASS_COLOURS)] for number in found.classes]
     return draw_boxes(image, found.boxes, colours)
+
+
+def draw_review(
+    image: np.ndarray, found: Detections, labels: np.ndarray, uncounted: np.ndarray
+) -> np.ndarray:
+    """``image`` with the boxes ``labels`` in white and ``uncounted`` in grey, under the detections and their scores."""
+    colours = [GREY] * len(uncounted) + [WHITE] * len(labels)
+    canvas = Image.fromarray(
+        draw_detections(draw_boxes(image, np.vstack([uncounted, labels]), colours), found)
+    )
+    pen = ImageDraw.Draw(canvas)
+    corners = np.clip(found.boxes[:, :2] - (0, TEXT_SIZE + LINE_WIDTH), 0, canvas.size)
+    for corner, score in zip(corners.tolist(), found.scores, strict=True):
+        pen.text(corner, f"{score:.2f}", WHITE, font_size=TEXT_SIZE, stroke_width=1, stroke_fill=(0, 0, 0))
+    return np.array(canvas)
 
 
 def draw_targets(image: np.ndarray, confidences: np.ndarray, mask: np.ndarray, side: int) -> np.ndarray:

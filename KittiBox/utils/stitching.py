@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from KittiBox.inputs.grid import cell_centres
+from KittiBox.utils import voting
 from tensorvision.hypes import Hypes
 
 # A pass visits the candidates above its first bound, and lets those up to its second replace a rival.
@@ -49,7 +50,7 @@ class Detections(NamedTuple):
 
 
 def candidates(hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, whole_sides: bool) -> Detections:
-    """Every cell's box in the net's pixels, in row-major order.
+    """Every cell's box in the net's pixels, in row-major order. Only the original's stitching truncates them.
 
     Args:
         probabilities: One image's ``pred_confidences``, cells x 1 x classes.
@@ -59,7 +60,7 @@ def candidates(hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, whole
     centres = cell_centres(hypes).reshape(-1, 2)
     foreground = np.asarray(probabilities, np.float32).reshape(len(centres), -1)[:, 1:]
     boxes = np.asarray(boxes, np.float64).reshape(len(centres), 4)
-    centres = centres + np.trunc(boxes[:, :2])
+    centres = centres + (boxes[:, :2] if _votes(hypes) else np.trunc(boxes[:, :2]))
     sides = np.trunc(boxes[:, 2:]) if whole_sides else boxes[:, 2:]
     corners = np.hstack([centres - sides / 2, centres + sides / 2])
     confidences = foreground.max(axis=1)
@@ -68,6 +69,24 @@ def candidates(hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, whole
 
 def stitch(hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, tau: float) -> Detections:
     """The objects in one image's grid (see ``candidates``); boxes with an IoU above ``tau`` are one object."""
+    if not _votes(hypes):
+        return _stitch_as_original(hypes, probabilities, boxes, tau)
+    cells = candidates(hypes, probabilities, boxes, whole_sides=False)
+    inside = np.clip(cells.boxes, 0, [hypes["image_width"], hypes["image_height"]] * 2)
+    winners, corners = voting.vote(inside, cells.scores, cells.classes, tau)
+    return cells.select(winners)._replace(boxes=corners)
+
+
+def describe_stitching(hypes: Hypes) -> dict[str, Any]:
+    """What a program in another language needs, besides ``tau``, to do the work of ``stitch``."""
+    return voting.DESCRIPTION if _votes(hypes) else {"method": "original"}
+
+
+def _votes(hypes: Hypes) -> bool:
+    return hypes.get("stitching") == "voting"
+
+
+def _stitch_as_original(hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, tau: float) -> Detections:
     cells = candidates(hypes, probabilities, boxes, whole_sides=True)
     has_area = (cells.boxes[:, 2:] > cells.boxes[:, :2]).all(axis=1) & np.isfinite(cells.boxes).all(axis=1)
     cells = cells.select(has_area & (cells.confidences > PASSES[-1, 0]))

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from KittiBox.encoder import resnet_weights, torchvision_weights
+from KittiBox.encoder import resnet18, resnet_weights, torchvision_weights
 from KittiBox.tensorflow_fcn import vgg_weights
 from KittiBox.tensorflow_fcn.fcn8_vgg import FCN8VGG
 from tensorvision.errors import UserError
+from tensorvision.initial_values import initialize
 from tensorvision.tf1 import new_graph, tf
 
 RANDOM = np.random.default_rng(0)
@@ -148,3 +149,30 @@ def test_a_bad_or_failed_download_is_one_line(hub, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
     with pytest.raises(UserError, match=r"Could not download a/b.*or provide"):
         torchvision_weights.HubWeights("a/b", "0" * 40, tmp_path)["x"]
+
+
+def test_resnet18_folds_torchvisions_batch_norm_and_input_scale_from_the_users_own_file(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
+    kernel, variance = normal(64, 3, 7, 7), RANDOM.uniform(1e-5, 1, 64).astype(np.float32)
+    norm = {"weight": normal(64), "bias": normal(64), "running_mean": normal(64), "running_var": variance}
+    (tmp_path / "weights").mkdir()
+    tensors = {"conv1.weight": kernel} | {f"bn1.{name}": value for name, value in norm.items()}
+    save_file(tensors, tmp_path / "weights/resnet18.safetensors")
+    with new_graph() as graph, tf.Session() as sess:
+        hypes = {"dirs": {"data_dir": tmp_path}, "load_pretrained": True}
+        maps = resnet18.inference(hypes, tf.constant(RGB[None], tf.float32))
+        later = {v.op.name: np.zeros(v.shape) for v in tf.global_variables() if "layer" in v.op.name}
+        initialize(sess, later)
+        centre = sess.run(graph.get_tensor_by_name("resnet18/Relu:0"))[0, 1, 1]
+        assert {v.op.name[9:15] for v in tf.trainable_variables()} == {"layer2", "layer3", "layer4"}
+    # Seven pixels get three of padding on either side, so the second output is centred on the third pixel.
+    window = np.pad(NORMALISED, [(1, 0), (1, 0), (0, 0)])[:7, :7]
+    normalised = (np.einsum("hwi,oihw->o", window, kernel) - norm["running_mean"]) / np.sqrt(variance + 1e-5)
+    np.testing.assert_allclose(centre, np.maximum(normalised * norm["weight"] + norm["bias"], 0), atol=1e-3)
+    assert {name: net.shape[3] for name, net in maps.items()} == {
+        "early_feat": 128,
+        "middle_feat": 256,
+        "deep_feat": 512,
+    }

@@ -70,3 +70,27 @@ def test_a_changed_decoder_is_noticed_and_exports_at_a_fixed_size(run, tmp_path)
     with pytest.raises(UserError, match="give --size"):
         export_run(changed, "pb", tmp_path, trust_code=True)
     assert export_run(changed, "pb", tmp_path, (64, 64), trust_code=True).is_file()
+
+
+@pytest.fixture(scope="module")
+def resnet18_run(run):
+    """The fast recipe's encoder and decoder, from random weights."""
+    changes = {
+        "dirs": {"data_dir": str(run.parent), "output_dir": str(run.parent / "resnet18")},
+        "arch": {"blocks": [1, 1, 1, 1], "frozen_stages": 4, "precision": "float32"},
+        "solver": {"max_steps": 2},
+        "augment": {"crop": [64, 64]},
+        "image_width": 104,
+        "image_height": 64,
+        "load_pretrained": False,
+    }
+    return train("hypes/kittiBox_ResNet18.json", changes)
+
+
+@pytest.mark.parametrize("runtime", ["pb", "savedmodel", "tflite", "onnx"], indirect=True)
+def test_the_fast_recipe_exports_at_any_size_and_describes_its_voting(resnet18_run, runtime, tmp_path):
+    model = export_run(resnet18_run, runtime.file_format, tmp_path)  # which compares it with the checkpoint
+    outputs = runtime.open(model)(np.zeros((3, 24, 72, 3), np.float32))
+    assert (outputs["probabilities"].shape, outputs["boxes"].shape) == ((3, 3, 9, 2), (3, 3, 9, 4))
+    description = json.loads(model.with_name(f"{model.name}.json").read_text("utf-8"))
+    assert (description["cell_size"], description["stitching"]["method"]) == (8, "voting")
