@@ -28,8 +28,10 @@ DIFFICULTIES = (
 )
 RULES = {
     "bundled": "the original's evaluator: a low detection can be false",
-    "later": "the later KITTI kits: a detection lower than the difficulty's least height is excused",
+    "later": "the later KITTI kits: a detection below the least height, or a label of just that, is ignored",
 }
+# The rule that each average is published by: ap41 in the original's logs, and the others in papers.
+USUAL_RULES = {"ap41": "bundled", "ap40": "later", "ap11": "later"}
 NEUTRAL_TYPES = {"car": "van", "pedestrian": "person_sitting"}
 IGNORED_TYPE = "dontcare"
 POINTS = 41
@@ -68,19 +70,7 @@ def score_class(
     labels: Sequence[Objects], detections: Sequence[Objects], name: str, rule: str = "bundled"
 ) -> ClassScore:
     """Score the detections of type ``name`` against the labels, frame by frame, by one of the ``RULES``."""
-    if rule not in RULES:
-        raise ValueError(f"The rule must be one of {', '.join(RULES)}, not {rule!r}.")
-    pool = _Pool(labels, detections, name.lower())
-    curves, counts = [], []
-    for difficulty in DIFFICULTIES:
-        counting = pool.counting(difficulty)
-        excused = pool.heights < (difficulty.least_height if rule == "later" else -np.inf)
-        counts.append(int(counting.sum()))
-        thresholds = _thresholds(pool.true_scores(counting, excused), counts[-1])
-        precision = np.zeros(POINTS)
-        precision[: len(thresholds)] = pool.precision(thresholds, counting, excused)
-        curves.append(np.maximum.accumulate(precision[::-1])[::-1])
-    return ClassScore(np.array(curves), counts)
+    return Matches(labels, detections, name).score(rule)
 
 
 def _thresholds(scores: list[float], count: int) -> list[float]:
@@ -93,10 +83,21 @@ def _thresholds(scores: list[float], count: int) -> list[float]:
     return thresholds
 
 
-class _Pool:
-    """One class's labels and detections, numbered through all frames, and which of them match."""
+class Matches:
+    """One class's labels and detections, numbered through all frames, and which of them match.
 
-    def __init__(self, labels: Sequence[Objects], detections: Sequence[Objects], name: str) -> None:
+    A match must exceed the IoU ``overlap``, which by default is the benchmark's for the class.
+    """
+
+    def __init__(
+        self,
+        labels: Sequence[Objects],
+        detections: Sequence[Objects],
+        name: str,
+        overlap: float | None = None,
+    ) -> None:
+        name = name.lower()
+        overlap = overlap or least_overlap(name)
         # For each frame with a match: its labels in file order, each with its detections by falling IoU.
         self._matches: list[dict[int, list[int]]] = []
         facts, boxes, scores, ignored = (
@@ -116,11 +117,9 @@ class _Pool:
 
             shared, areas = intersection(truth.boxes, boxes[-1]), area(boxes[-1])
             with np.errstate(divide="ignore", invalid="ignore"):  # boxes of no area match nothing
-                ignored.append(
-                    (shared[truth.types == IGNORED_TYPE] / areas > least_overlap(name)).any(axis=0)
-                )
+                ignored.append((shared[truth.types == IGNORED_TYPE] / areas > overlap).any(axis=0))
                 iou = (shared / (area(truth.boxes)[:, None] + areas - shared))[playing]
-            rows, columns = np.nonzero(iou > least_overlap(name))
+            rows, columns = np.nonzero(iou > overlap)
             if len(rows):
                 order = np.lexsort((-iou[rows, columns], rows))
                 self._matches.append({})
@@ -131,19 +130,41 @@ class _Pool:
 
         self._facts, self._scores = np.concatenate(facts), np.concatenate(scores)
         self._ignored = np.concatenate(ignored)
-        self.heights = np.abs(np.diff(np.concatenate(boxes)[:, 1::2]))[:, 0]
+        self._heights = np.abs(np.diff(np.concatenate(boxes)[:, 1::2]))[:, 0]
 
-    def counting(self, difficulty: Difficulty) -> np.ndarray:
-        """Which labels count; the others are neutral."""
+    def score(self, rule: str) -> ClassScore:
+        """The precisions by one of the ``RULES``."""
+        if rule not in RULES:
+            raise ValueError(f"The rule must be one of {', '.join(RULES)}, not {rule!r}.")
+        curves, counts = [], []
+        for difficulty in DIFFICULTIES:
+            counting, excused = self._roles(difficulty, rule)
+            counts.append(int(counting.sum()))
+            thresholds = _thresholds(self._true_scores(counting, excused), counts[-1])
+            true, false = self._true_and_false(thresholds, counting, excused)
+            precision = np.zeros(POINTS)
+            precision[: len(thresholds)] = true / np.maximum(true + false, 1)
+            curves.append(np.maximum.accumulate(precision[::-1])[::-1])
+        return ClassScore(np.array(curves), counts)
+
+    def mistakes(self) -> int:
+        """The missed labels and the false detections of any score, on moderate by the later rule."""
+        counting, excused = self._roles(DIFFICULTIES[1], "later")
+        (true,), (false,) = self._true_and_false([-np.inf], counting, excused)
+        return int(counting.sum() - true + false)
+
+    def _roles(self, difficulty: Difficulty, rule: str) -> tuple[np.ndarray, np.ndarray]:
+        """Which labels count, the others being neutral, and which detections are excused."""
         own, height, occlusion, truncation = self._facts.T
-        return (
+        counting = (
             (own == 1)
-            & (height >= difficulty.least_height)
+            & (height > difficulty.least_height if rule == "later" else height >= difficulty.least_height)
             & (occlusion <= difficulty.most_occlusion)
             & (truncation <= difficulty.most_truncation)
         )
+        return counting, self._heights < (difficulty.least_height if rule == "later" else -np.inf)
 
-    def true_scores(self, counting: np.ndarray, excused: np.ndarray) -> list[float]:
+    def _true_scores(self, counting: np.ndarray, excused: np.ndarray) -> list[float]:
         """The scores that counting labels take, when each label takes its free match of highest score."""
         scores, taken, result = self._scores.tolist(), set(), []
         for frame in self._matches:
@@ -156,8 +177,10 @@ class _Pool:
                         result.append(scores[best])
         return result
 
-    def precision(self, thresholds: list[float], counting: np.ndarray, excused: np.ndarray) -> np.ndarray:
-        """The precision at each of the falling ``thresholds``."""
+    def _true_and_false(
+        self, thresholds: list[float], counting: np.ndarray, excused: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of true and of false detections at each of the falling ``thresholds``."""
         levels = np.searchsorted(
             -np.array(thresholds), -self._scores
         )  # the first threshold that each reaches
@@ -181,5 +204,4 @@ class _Pool:
                 true[level] += hits - hits_before
                 false[level] -= spared - spared_before
                 hits_before, spared_before = hits, spared
-        true_total, false_total = np.cumsum(true)[:-1], np.cumsum(false)[:-1]
-        return true_total / np.maximum(true_total + false_total, 1)
+        return np.cumsum(true)[:-1], np.cumsum(false)[:-1]

@@ -23,9 +23,10 @@ def result_names(images: Sequence[Path]) -> list[str]:
 
 
 def write_result(path: Path, found: Detections, class_names: Sequence[str]) -> None:
-    """Write a row for each detection, in the form that KITTI's server takes."""
+    """Write a row for each detection, in the form that KITTI's server takes. Unused fields have the kit's marks."""
     rows = (
-        f"{'_'.join(class_names[number - 1].split())} 0 1 0 {x1:f} {y1:f} {x2:f} {y2:f} 0 0 0 0 0 0 0 {score:f}\n"
+        f"{'_'.join(class_names[number - 1].split())} -1 -1 -10 {x1:f} {y1:f} {x2:f} {y2:f} "
+        f"-1 -1 -1 -1000 -1000 -1000 -10 {score:f}\n"
         for (x1, y1, x2, y2), score, number in zip(found.boxes, found.scores, found.classes, strict=True)
     )
     write_text(path, "".join(rows))
@@ -38,6 +39,12 @@ def as_objects(labels: Sequence[Label]) -> Objects:
         [(*label.box, label.truncation, label.occlusion, label.score or 0) for label in labels], (-1, 7)
     )
     return Objects(types, rows[:, :4], rows[:, 4], rows[:, 5], rows[:, 6])
+
+
+def detected_objects(found: Detections, class_names: Sequence[str]) -> Objects:
+    """Detections for the metric."""
+    types = np.array([type_key(class_names[number - 1]) for number in found.classes], str)
+    return Objects(types, found.boxes, np.zeros(len(types)), np.zeros(len(types)), found.scores)
 
 
 def read_labels(path: Path) -> Objects:

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from KittiBox import dataset
 from KittiBox.detector import CarDetector
-from KittiBox.evals.results import read_result, result_names
+from KittiBox.evals.identity import record_path, records_in, require_whole_job, write_record
+from KittiBox.evals.results import result_names
 from KittiBox.evals.runner import detect_into
 from KittiBox.evals.scores import Scores, score_frames
 from KittiBox.settings import class_names
 from tensorvision.analyze import LoadedRun, analyze_run, load_run
-from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike
 from tensorvision.support.media import find_media
+from tensorvision.support.outputs import OutputFolder, check_named
 from tensorvision.support.shards import Shard
+
+COMMAND = "KittiBox/evaluate.py"
+RUN_FILES = (
+    "checkpoint",
+    "model.ckpt*",
+    "output.log",
+    "events.out.*",
+    "model_files/*",
+    "best/*",
+    "*_out/**/*",
+)
 
 logger = logging.getLogger(__name__)
 
@@ -37,43 +49,72 @@ class Request:
 def evaluate_run(
     path: PathLike,
     request: Request | None = None,
-    rule: str = "bundled",
+    rule: str | None = None,
     changes: Mapping[str, Any] | None = None,
     trust_code: bool = False,
+    iou: float | None = None,
+    outputs: Sequence[PathLike] = (),
 ) -> Scores | None:
-    """Detect and score as requested. A shard, or a folder of images, has no scores."""
-    with load_run(path, changes=changes, trust_code=trust_code) as run:
-        folder = Path(run.hypes["dirs"]["output_dir"])
-        if request is None or request == Request():
-            analyze_run(run)
-            return score_frames(
-                dataset.frames_of(run.hypes, "val"),
-                folder / "analyse" / "val_out",
-                class_names(run.hypes),
-                rule,
-            )
+    """Detect and score as requested. A shard, or a folder of images, has no scores.
 
-        # The checkpoint in the name keeps the shards of different weights apart.
-        split = request.split or "val"
-        results = Path(request.results or folder / "analyse" / f"{split}_out-{run.checkpoint.name}")
+    ``outputs`` are files that the caller will write. They are refused at the start if they are needed here.
+    """
+    request = request or Request()
+    with load_run(path, changes=changes, trust_code=trust_code) as run:
+        analysis, split = Path(run.hypes["dirs"]["output_dir"], "analyse"), request.split or "val"
+        usual = "val_out" if request == Request() else f"{split}_out-{run.checkpoint.name}"
+        results = Path(request.results or analysis / usual)
         if request.images:
             images = [file.path for file in find_media([request.images]) if not file.is_video]
-            _detect(run, images, results, request.shard)
+            _detect(run, images, results, request)
             return None
+
         frames = dataset.frames_of(run.hypes, split)
-        if not request.merge:
-            _detect(run, [frame.path for frame in frames], results, request.shard)
-        return None if request.shard else score_frames(frames, results, class_names(run.hypes), rule)
+        images = [frame.path for frame in frames]
+        check_named(outputs, _inputs(run, results, ("val", "train") if request == Request() else (split,)))
+        for name in set(result_names(images)) & {Path(output).name for output in outputs}:
+            check_named([*outputs, results / name])
+        if request == Request():
+            analyze_run(run)
+        elif not request.merge:
+            _detect(run, images, results, request)
+        if request.shard:
+            return None
+        scores = score_frames(frames, results, class_names(run.hypes), rule, iou)
+        if request.merge:
+            require_whole_job(run, images, results)
+        return scores
 
 
-def _detect(run: LoadedRun, images: Sequence[Path], results: Path, shard: Shard | None) -> None:
-    for file in (results / name for name in result_names(images)):
-        try:
-            if file.exists():
-                read_result(file)
-        except UserError as error:  # labels have the same names as results
-            raise UserError(
-                f"{file}: is not a result file, and would be overwritten; name another folder"
-            ) from error
-    written = detect_into(results, CarDetector(run.hypes, run.sess, run.image_pl, run.inf_out), images, shard)
-    logger.info("The results of %d frames are in %s", len(written), results)
+def _inputs(run: LoadedRun, results: Path, splits: Sequence[str]) -> Iterator[Path | None]:
+    """The run's own files, the shards' records, and the lists, images and labels."""
+    for pattern in RUN_FILES:
+        yield from Path(run.hypes["dirs"]["output_dir"]).glob(pattern)
+    yield from records_in(results)
+    yield from (dataset.data_path(run.hypes, key) for key in ("train_file", "val_file"))
+    frames = [frame for split in splits for frame in dataset.frames_of(run.hypes, split)]
+    yield from (frame.path for frame in frames)
+    # A frame without objects does not tell where its label file is, so the others' folders are searched.
+    sources = {
+        Path(label.origin.rpartition(":")[0] or label.origin) for frame in frames for label in frame.labels
+    }
+    for folder in {source.parent for source in sources}:
+        yield from (folder / f"{frame.path.stem}{suffix}" for frame in frames for suffix in (".txt", ".xml"))
+    yield from sources
+
+
+def _detect(run: LoadedRun, images: Sequence[Path], results: Path, request: Request) -> None:
+    shard = request.shard or Shard()
+    files = [results / name for name in shard.select(result_names(images))]
+    record = [] if request.images else [record_path(results, shard)]
+    folder = OutputFolder(results, COMMAND)
+    if request.results:  # analyse/ holds nothing of the user's
+        folder.require_free(files + record)
+    for earlier_job in filter(folder.is_free, records_in(results) - records_in(results, shard.count)):
+        earlier_job.unlink(missing_ok=True)
+    detector = CarDetector(run.hypes, run.sess, run.image_pl, run.inf_out)
+    detect_into(results, detector, images, shard, written=folder.record)
+    for file in record:
+        write_record(run, images, results, shard)
+        folder.record(file)
+    logger.info("The results of %d frames are in %s", len(files), results)

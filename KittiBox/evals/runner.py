@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,16 @@ from tensorvision.support.shards import Shard
 
 
 def detect_into(
-    folder: Path, detector: CarDetector, images: Sequence[Path], shard: Shard | None = None
+    folder: Path,
+    detector: CarDetector,
+    images: Sequence[Path],
+    shard: Shard | None = None,
+    written: Callable[[Path], None] = lambda _: None,
 ) -> list[Detections]:
-    """Write the result file of each image, or of a shard's. Returns their detections that are worth showing."""
+    """Write the result file of each image, or of a shard's, and tell ``written`` of it.
+
+    Returns their detections that are worth showing.
+    """
     chosen = (shard or Shard()).select(list(zip(images, result_names(images), strict=True)))
     decoded = parallel_map(read_rgb, (image for image, _ in chosen), threads=1)  # reads ahead of the net
     shown = []
@@ -30,6 +37,7 @@ def detect_into(
     ):
         found = detector.detect(rgb)
         write_result(folder / name, found, detector.class_names)
+        written(folder / name)
         shown.append(found.select(found.scores > SHOWN_SCORE))
     return shown
 

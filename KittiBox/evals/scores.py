@@ -15,12 +15,15 @@ from KittiBox.evals.metric import (
     IGNORED_TYPE,
     POINTS,
     RULES,
+    USUAL_RULES,
     ClassScore,
+    Matches,
     Objects,
-    score_class,
+    least_overlap,
 )
 from KittiBox.evals.results import as_objects, read_labels, read_result, result_names
 from KittiBox.settings import type_key
+from KittiBox.splits import LEAK_NOTE, in_original_validation, listed_frames
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.errors import UserError
 from tensorvision.support.console import progress
@@ -29,35 +32,72 @@ from tensorvision.support.plots import plot_curves
 
 FORMAT_VERSION = 1
 RECALLS = np.linspace(0, 1, POINTS)
+FRAMES_WITH_RESULTS = "results"
 
 
 @dataclass(frozen=True)
 class Scores:
     """Each class's score, by its name in lower case."""
 
-    classes: dict[str, ClassScore]
-    rule: str
-    frames: int
+    by_rule: dict[str, dict[str, ClassScore]]
+    rules: dict[str, str]  # of each kind of average
+    iou: float | None  # None is the benchmark's, which depends on the class
+    stems: Sequence[str]  # of the frames
 
     @classmethod
     def of(
-        cls, labels: Sequence[Objects], detections: Sequence[Objects], names: Iterable[str], rule: str
+        cls,
+        stems: Sequence[str],
+        labels: Sequence[Objects],
+        detections: Sequence[Objects],
+        names: Iterable[str],
+        rule: str | None = None,
+        iou: float | None = None,
     ) -> Scores:
-        """Score the classes ``names``, frame by frame."""
-        classes = {name: score_class(labels, detections, name, rule) for name in map(type_key, names)}
-        return cls(classes, rule, len(labels))
+        """Score the classes ``names``, frame by frame. Without a ``rule``, each average has its usual one."""
+        rules = dict.fromkeys(AVERAGES, rule) if rule else USUAL_RULES
+        matches = {name: Matches(labels, detections, name, iou) for name in map(type_key, names)}
+        by_rule = {
+            used: {name: pairs.score(used) for name, pairs in matches.items()}
+            for used in dict.fromkeys(rules.values())
+        }
+        return cls(by_rule, rules, iou, stems)
+
+    @property
+    def classes(self) -> dict[str, ClassScore]:
+        """The scores by ``ap41``'s rule, which the tables and plots show."""
+        return self.by_rule[self.rules["ap41"]]
+
+    def average(self, name: str, kind: str) -> list[float]:
+        """A class's easy, moderate and hard average precisions of a kind in ``AVERAGES``."""
+        return self.by_rule[self.rules[kind]][name].average(kind)
 
     def to_json(self) -> dict[str, Any]:
         """For each class, each kind of average and the number of ``labels``, as easy, moderate and hard."""
         return {
-            name: {kind: score.average(kind) for kind in AVERAGES}
-            | {"labels": score.counts, "rule": self.rule, "format_version": FORMAT_VERSION}
+            name: {kind: self.average(name, kind) for kind in AVERAGES}
+            | {
+                "labels": score.counts,
+                "rule": self.rules["ap41"] if len(self.by_rule) == 1 else "mixed",
+                "rules": self.rules,
+                "iou": self._overlap(name),
+                "leaking_split": in_original_validation(self.stems),
+                "format_version": FORMAT_VERSION,
+            }
             for name, score in self.classes.items()
         }
 
+    def _overlap(self, name: str) -> float:
+        return self.iou or least_overlap(name)
+
     def notes(self) -> list[str]:
-        """The rule, and a warning for each class with too few labels to reach an AP of 1."""
-        notes = [f"Frames: {self.frames}. Rule: {self.rule} ({RULES[self.rule]})."]
+        """The rules, and warnings: of the leaking split, and of each class with too few labels to reach an AP of 1."""
+        notes = [f"Frames: {len(self.stems)}."]
+        for rule in self.by_rule:
+            kinds = ", ".join(kind for kind, own in self.rules.items() if own == rule)
+            notes.append(f"Rule: {rule} for {kinds} ({RULES[rule]}).")
+        if in_original_validation(self.stems):
+            notes.append(LEAK_NOTE)
         for name, score in self.classes.items():
             small = [
                 f"{count / POINTS:.2f} on {difficulty.name} ({count} labels)"
@@ -73,10 +113,11 @@ class Scores:
     def __str__(self) -> str:
         width = max(map(len, self.classes)) + 6
         lines = [" " * width + "".join(f"{difficulty.name:>10}" for difficulty in DIFFICULTIES)]
-        for name, score in self.classes.items():
-            for kind in AVERAGES:
+        for name in self.classes:
+            for kind, rule in self.rules.items():
+                figures = "".join(f"{ap:10.4f}" for ap in self.average(name, kind))
                 lines.append(
-                    f"{name} {kind}".ljust(width) + "".join(f"{ap:10.4f}" for ap in score.average(kind))
+                    f"{f'{name} {kind}':{width}}{figures}   IoU {self._overlap(name):g}, {rule} rule"
                 )
         return "\n".join(lines + self.notes())
 
@@ -87,7 +128,10 @@ class Scores:
             for name in names or self.classes
             for difficulty, precision in zip(DIFFICULTIES, self.classes[name].precision, strict=True)
         }
-        plot_curves(path, curves, f"KITTI 2D detection, ap41, {self.rule} rule")
+        title = f"KITTI 2D detection, ap41, {self.rules['ap41']} rule"
+        title += f", IoU {self.iou:g}" if self.iou else ""
+        title += "\non the original's split, which leaks" if in_original_validation(self.stems) else ""
+        plot_curves(path, curves, title)
 
     def write_files(self, folder: Path) -> None:
         """Write the original evaluator's ``stats_<class>_detection.txt`` and ``plot/``, and ``plot/rule.txt``."""
@@ -104,28 +148,57 @@ class Scores:
         write_text(folder / "plot" / "rule.txt", "\n".join(self.notes()) + "\n")
 
 
-def score_folders(labels: PathLike, results: PathLike, rule: str = "bundled") -> Scores:
-    """Score the frames that have a result file against the KITTI label files of the same names.
+def frame_files(folder: PathLike) -> dict[str, Path]:
+    """A folder's label or result files, by their stems."""
+    return {
+        file.stem: file
+        for file in sorted(Path(folder).iterdir())
+        if file.suffix.lower() == ".txt" and not file.name.startswith((".", "stats_"))
+    }
+
+
+def score_folders(
+    labels: PathLike,
+    results: PathLike,
+    rule: str | None = None,
+    iou: float | None = None,
+    frames: PathLike | None = None,
+) -> Scores:
+    """Score result files against the KITTI label files of the same names.
 
     Every type that is detected is scored; if there is none, cars are.
+
+    Args:
+        frames: A list of the frames that are meant, of which those without a result count as misses; or the
+            word "results", for those that have a result. Without it, every labelled frame needs a result.
     """
-    files = sorted(
-        file
-        for file in Path(results).iterdir()
-        if file.suffix.lower() == ".txt" and not file.name.startswith((".", "stats_"))
-    )
-    if not files:
+    label_files, result_files = frame_files(labels), frame_files(results)
+    if not result_files:
         raise UserError(f"{results}: holds no result files (<frame>.txt)")
+    stems = list(result_files) if frames in (None, FRAMES_WITH_RESULTS) else listed_frames(Path(str(frames)))
+    if unlabelled := [stem for stem in stems if stem not in label_files]:
+        raise UserError(
+            f"{labels}: has no label file for {len(unlabelled)} of {len(stems)} frames, such as {unlabelled[0]}"
+        )
+    if frames is None and (missing := [stem for stem in label_files if stem not in result_files]):
+        raise UserError(
+            f"{results}: {len(missing)} of the {len(label_files)} labelled frames have no result file, such as "
+            f"{missing[0]}. Say which frames are meant, with --frames LIST or --frames results"
+        )
     truth, detections = [], []
-    for file in progress(files, "Reading", unit="frame"):
-        truth.append(read_labels(Path(labels, f"{file.stem}.txt")))
-        detections.append(read_result(file))
+    for stem in progress(stems, "Reading", unit="frame"):
+        truth.append(read_labels(label_files[stem]))
+        detections.append(read_result(result_files[stem]) if stem in result_files else as_objects([]))
     types = {name for found in detections for name in found.types.tolist()} - {IGNORED_TYPE}
-    return Scores.of(truth, detections, sorted(types) or ["car"], rule)
+    return Scores.of(stems, truth, detections, sorted(types) or ["car"], rule, iou)
 
 
 def score_frames(
-    frames: Sequence[AnnotatedImage], results: Path, names: Iterable[str], rule: str = "bundled"
+    frames: Sequence[AnnotatedImage],
+    results: Path,
+    names: Iterable[str],
+    rule: str | None = None,
+    iou: float | None = None,
 ) -> Scores:
     """Score the classes ``names`` on exactly these frames, each of which must have its file in ``results``."""
     files = [results / name for name in result_names([frame.path for frame in frames])]
@@ -133,6 +206,5 @@ def score_frames(
         raise UserError(
             f"{missing[0]}: is missing, as are the results of {len(missing)} of {len(files)} frames in all"
         )
-    return Scores.of(
-        [as_objects(frame.labels) for frame in frames], list(map(read_result, files)), names, rule
-    )
+    labels = [as_objects(frame.labels) for frame in frames]
+    return Scores.of([file.stem for file in files], labels, list(map(read_result, files)), names, rule, iou)

@@ -81,7 +81,7 @@ def test_evaluating_a_run_by_name_writes_its_analysis_and_only_fresh_results(
     assert len(list((run / "analyse/images").iterdir())) == 3
     assert (
         json.loads((tmp_path / "ap.json").read_text())["car"].keys()
-        == json.loads((FIXTURES / "scores-v1.json").read_text())["car"].keys()
+        >= json.loads((FIXTURES / "scores-v1.json").read_text())["car"].keys()
     )
 
 
@@ -102,9 +102,9 @@ def test_merged_shards_equal_the_unsplit_evaluation(run, tmp_path, monkeypatch):
 def test_a_submission_has_a_file_for_each_image_and_never_replaces_labels(run, data, tmp_path, monkeypatch):
     arguments = ["--logdir", run, "--images", data / "KittiBox/training/image_2", "--results"]
     call_main(evaluate, monkeypatch, *arguments, tmp_path / "out")
-    assert len(list((tmp_path / "out").iterdir())) == 10
+    assert len(list((tmp_path / "out").glob("[!.]*"))) == 10
     assert set(read_result(tmp_path / "out/000003.txt").types) == {"car"}
-    with pytest.raises(UserError, match="would be overwritten"):
+    with pytest.raises(UserError, match="would be replaced"):
         call_main(evaluate, monkeypatch, *arguments, data / "KittiBox/training/label_2")
 
 

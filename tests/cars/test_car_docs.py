@@ -62,7 +62,8 @@ def test_training_cars(run_page, data, trained, monkeypatch):
             for file in (data / "KittiBox" / folder).iterdir():
                 archive.write(file, f"{folder}/{file.name}")
     Path("hypes").mkdir()
-    Path("hypes/kittiBox.json").write_text(json.dumps(quick_hypes(data, data) | {"dirs": {}}))
+    for name in ("kittiBox", "kittiBox_ResNet18"):
+        Path(f"hypes/{name}.json").write_text(json.dumps(quick_hypes(data, data) | {"dirs": {}}))
     monkeypatch.setenv("TV_DIR_DATA", "unpacked")
     shutil.copytree(trained, "RUN")
     shutil.copytree(data / "KittiBox/training/image_2", "photos")

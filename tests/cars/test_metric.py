@@ -9,7 +9,9 @@ from recorded_graphs import read_recording
 
 from KittiBox import evaluate
 from KittiBox.evals.metric import DIFFICULTIES, Objects, score_class
+from KittiBox.evals.results import read_result, write_result
 from KittiBox.evals.scores import score_folders
+from KittiBox.utils.stitching import Detections
 from tensorvision.errors import UserError
 from tensorvision.support.boxes import area, intersection, iou
 
@@ -32,7 +34,7 @@ def test_the_recorded_scores(shared, recordings, tmp_path, quality, part):
     recorded = read_recording(recordings / "evaluator.json.gz")[quality]
     for frame in recorded[part]["frames"]:
         (tmp_path / f"{frame}.txt").write_text(recorded["predictions"][frame])
-    scores = score_folders(shared / "data/KittiBox/training/label_2", tmp_path)
+    scores = score_folders(shared / "data/KittiBox/training/label_2", tmp_path, "bundled", frames="results")
     for index, difficulty in enumerate(DIFFICULTIES):
         expected = recorded[part][difficulty.name]
         np.testing.assert_allclose(scores.classes["car"].precision[index], expected["precision"], atol=1e-6)
@@ -52,7 +54,8 @@ def literal_precision(labels, detections, difficulty, rule):
             truth.occlusion[i] <= difficulty.most_occlusion
             and truth.truncation[i] <= difficulty.most_truncation
         )
-        return truth.types[i] == "car" and height >= difficulty.least_height and limits
+        on_the_bound = height == difficulty.least_height and rule == "bundled"
+        return truth.types[i] == "car" and (height > difficulty.least_height or on_the_bound) and limits
 
     def assign(threshold):
         true, false = [], 0
@@ -161,7 +164,84 @@ def test_the_command_says_its_rule_and_that_the_set_is_small(tmp_path, monkeypat
     assert "0.20 on moderate (8 labels)" in printed
     assert written == {
         "car": {"ap41": [8 / 41] * 3, "ap40": [7 / 40] * 3, "ap11": [2 / 11] * 3}
-        | {"labels": [8] * 3, "rule": "later", "format_version": 1}
+        | {"labels": [8] * 3, "rule": "later", "rules": dict.fromkeys(("ap41", "ap40", "ap11"), "later")}
+        | {"iou": 0.7, "leaking_split": False, "format_version": 1}
     }
     assert (tmp_path / "ap.png").stat().st_size > 5000
     assert len(list(results.iterdir())) == 9
+
+
+def scores_of(monkeypatch, capsys, places, *arguments):
+    """The car's JSON from standard output, and the table from beside it."""
+    call_main(evaluate, monkeypatch, "--labels", places[0], "--results", places[1], "--json", "-", *arguments)
+    printed = capsys.readouterr()
+    return json.loads(printed.out)["car"], printed.err
+
+
+def test_by_default_each_average_has_the_rule_it_is_published_by(tmp_path, monkeypatch, capsys):
+    low = "Car 0 0 0 200 10 260 30 0 0 0 0 0 0 0 0.95"
+    places = folders(tmp_path, {str(n): (CAR, f"{CAR} 0.9\n{low}") for n in range(50)})
+    car, table = scores_of(monkeypatch, capsys, places)
+    assert (car["ap41"], car["ap40"], car["ap11"]) == ([0.5] * 3, [1] * 3, [1] * 3)
+    assert (car["rule"], car["rules"]) == ("mixed", {"ap41": "bundled", "ap40": "later", "ap11": "later"})
+    assert [line.split()[-2] for line in table.splitlines()[1:4]] == ["bundled", "later", "later"]
+    assert scores_of(monkeypatch, capsys, places, "--rule", "bundled")[0]["ap40"] == [0.5] * 3
+
+
+@pytest.mark.parametrize(("height", "later"), [(40, [0, 1, 1]), (40.01, [1, 1, 1]), (25, [0, 0, 0])])
+def test_the_later_rule_ignores_a_label_of_just_the_least_height(tmp_path, height, later):
+    places = folders(tmp_path, {"0": (f"Car 0 0 0 10 0 110 {height} 0 0 0 0 0 0 0", "")})
+    assert score_folders(*places, "later").classes["car"].counts == later
+    assert score_folders(*places, "bundled").classes["car"].counts == [height >= 40, 1, 1]
+
+
+def test_a_loose_box_matches_at_a_lower_iou(tmp_path, monkeypatch, capsys):
+    places = folders(tmp_path, {str(n): (CAR, CAR.replace("110", "70") + " 0.9") for n in range(50)})
+    assert scores_of(monkeypatch, capsys, places)[0]["ap40"] == [0] * 3
+    car, table = scores_of(monkeypatch, capsys, places, "--iou", 0.5)
+    assert (car["ap40"], car["iou"]) == ([1] * 3, 0.5)
+    assert "IoU 0.5" in table
+
+
+def test_labelled_frames_without_results_stop_the_command_unless_the_frames_are_named(
+    tmp_path, monkeypatch, capsys
+):
+    places = folders(tmp_path, {f"{n:06}": (CAR, f"{CAR} 0.9") for n in range(120)})
+    for number in range(50, 120):
+        (places[1] / f"{number:06}.txt").unlink()
+    with pytest.raises(UserError, match="70 of the 120 labelled frames have no result"):
+        scores_of(monkeypatch, capsys, places)
+    assert scores_of(monkeypatch, capsys, places, "--frames", "results")[0]["ap40"] == [1] * 3
+    for line in ("{0:06}", "image_2/{0:06}.png label_2/{0:06}.txt", "label_2\\{0:06}.txt"):
+        (listed := tmp_path / "val.txt").write_text("\n".join(map(line.format, [*range(100), 0])))
+        car, _ = scores_of(monkeypatch, capsys, places, "--frames", listed)
+        assert (car["ap40"], car["labels"]) == ([0.5] * 3, [100] * 3)
+    listed.write_text("000001\n000500")
+    with pytest.raises(UserError, match="no label file for 1 of 2 frames, such as 000500"):
+        scores_of(monkeypatch, capsys, places, "--frames", listed)
+
+
+@pytest.mark.parametrize("target", ["labels/1.txt", "results/1.txt", "val.txt"])
+def test_the_scores_never_replace_an_input(tmp_path, monkeypatch, capsys, target):
+    places = folders(tmp_path, {"1": (CAR, f"{CAR} 0.9")})
+    (tmp_path / "val.txt").write_text("1")
+    before = (tmp_path / target).read_text()
+    with pytest.raises(UserError, match="is also an input"):
+        scores_of(monkeypatch, capsys, places, "--frames", tmp_path / "val.txt", "--json", tmp_path / target)
+    assert (tmp_path / target).read_text() == before
+
+
+@pytest.mark.parametrize(("first", "leaks"), [(7000, True), (6999, False)])
+def test_a_score_on_the_originals_split_says_that_it_leaks(tmp_path, monkeypatch, capsys, first, leaks):
+    places = folders(tmp_path, {f"{n:06}": (CAR, f"{CAR} 0.9") for n in (first, 7480)})
+    car, table = scores_of(monkeypatch, capsys, places)
+    assert car["leaking_split"] == ("shares its drives" in table) == leaks
+
+
+def test_a_result_row_has_the_kits_marks_in_its_unused_fields(tmp_path):
+    found = Detections(np.array([[1, 2, 3.5, 4]]), np.array([0.25]), np.array([1]), np.array([0.25]))
+    write_result(tmp_path / "0.txt", found, ["Car"])
+    assert (tmp_path / "0.txt").read_text() == (
+        "Car -1 -1 -10 1.000000 2.000000 3.500000 4.000000 -1 -1 -1 -1000 -1000 -1000 -10 0.250000\n"
+    )
+    assert read_result(tmp_path / "0.txt").boxes.tolist() == found.boxes.tolist()
