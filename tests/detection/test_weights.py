@@ -144,7 +144,8 @@ def test_a_wrong_download_never_gets_its_name(mirror, tmp_path):
     assert not list((tmp_path / "cache").rglob("RNet-2.index"))
 
 
-def test_offline_the_error_says_which_files_go_where(model, mirror, tmp_path):
+def test_offline_the_error_says_which_files_go_where(model, mirror, tmp_path, monkeypatch):
+    monkeypatch.setattr("tensorvision.support.downloads.WAITS", [0])
     mirror.shutdown()
     mirror.server_close()
     with pytest.raises(UserError) as refusal:
