@@ -15,11 +15,12 @@ from Detection.candidates import Candidates
 from Detection.nms import suppress
 from Detection.proposal import propose, pyramid_scales
 from Detection.refinement import crop_windows, refine
-from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, THRESHOLDS, check_settings
+from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, check_settings
 from Detection.workers import occupying_a_core
 from tensorvision.errors import UserError
 from tensorvision.images import MAX_PIXELS
 from tensorvision.support.parallel import parallel_map
+from train_models.nets.detector_settings import THRESHOLDS
 
 RNET_OVERLAP = 0.6
 ONET_OVERLAP = 0.6

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, THRESHOLDS, check_settings, nets_up_to
+from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, check_settings, nets_up_to
 
 if TYPE_CHECKING:
     from Detection import MtcnnDetector as cascade
@@ -17,7 +17,7 @@ def load_detector(
     *,
     min_face_size: float = MIN_FACE_SIZE,
     scale_factor: float = SCALE_FACTOR,
-    thresholds: Sequence[float] = THRESHOLDS,
+    thresholds: Sequence[float] | None = None,
     last_net: str = "ONet",
 ) -> "cascade.MtcnnDetector":
     """Return an `MtcnnDetector`. TensorFlow is imported by this call, and not before.
@@ -26,7 +26,7 @@ def load_detector(
         weights: "paper", "2017" or "2018", which are downloaded on first use, or a folder of weights.
         min_face_size: The side of the smallest face to look for, in pixels.
         scale_factor: Each level of the image pyramid is this much the size of the one before.
-        thresholds: The score that a face must exceed at PNet, RNet and ONet.
+        thresholds: The score that a face must exceed at PNet, RNet and ONet. By default, the weights' own.
         last_net: Stop the cascade after "PNet", "RNet" or "ONet". Later nets need not be in the folder.
     """
     nets = nets_up_to(last_net)
@@ -37,7 +37,9 @@ def load_detector(
     from Detection.MtcnnDetector import MtcnnDetector
     from train_models.mtcnn_model import NET_FACTORIES
     from train_models.nets.architectures import ARCHITECTURES
+    from train_models.weights import thresholds_of
 
+    thresholds = thresholds_of(weights) if thresholds is None else thresholds
     proposer = FcnDetector(NET_FACTORIES["PNet"], weights)
     refiners = [Detector(NET_FACTORIES[net], ARCHITECTURES[net].side, 256, weights) for net in nets[1:]]
     return MtcnnDetector(

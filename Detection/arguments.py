@@ -1,9 +1,11 @@
 """The command-line options that choose and set up a detector."""
 
 import argparse
+import glob
+from pathlib import Path
 from typing import Any
 
-from Detection.settings import MIN_FACE_SIZE, NETS, SCALE_FACTOR, THRESHOLDS
+from Detection.settings import MIN_FACE_SIZE, NETS, SCALE_FACTOR, nets_up_to
 
 
 def add_weights_argument(parser: argparse.ArgumentParser) -> None:
@@ -36,10 +38,23 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
         "--thresholds",
         type=float,
         nargs=3,
-        default=THRESHOLDS,
         metavar=("P", "R", "O"),
-        help="the score to exceed at each net (default: %(default)s)",
+        help="the score to exceed at each net (default: the weights' own)",
     )
+
+
+def weight_files(weights: str, last_net: str) -> list[Path]:
+    """The files that these weights are read from, which no output may replace."""
+    from train_models.nets.detector_settings import FILE_NAME
+    from train_models.weights import find_weights
+
+    prefixes = [find_weights(weights, net) for net in nets_up_to(last_net)]
+    return [Path(weights, FILE_NAME).expanduser()] + [
+        file
+        for prefix in prefixes
+        for pattern in (f"{glob.escape(prefix.name)}*", "checkpoint")
+        for file in prefix.parent.glob(pattern)
+    ]
 
 
 def detector_settings(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -47,6 +62,6 @@ def detector_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "min_face_size": arguments.min_face,
         "scale_factor": arguments.scale_factor,
-        "thresholds": list(arguments.thresholds),
+        "thresholds": arguments.thresholds,
         "last_net": arguments.last_net,
     }

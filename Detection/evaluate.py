@@ -6,18 +6,21 @@ import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from Detection import load_detector
-from Detection.arguments import add_detector_arguments, detector_settings
+from Detection.arguments import add_detector_arguments, detector_settings, weight_files
 from Detection.settings import nets_up_to
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
 from tensorvision.support.console import log_to_console
 from tensorvision.support.shards import Shard
+
+if TYPE_CHECKING:
+    from tensorvision.support.outputs import OutputFolder
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +59,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     arguments = parser.parse_args(argv)
 
-    if arguments.shard and (not arguments.json or arguments.plot or arguments.submission):
+    if arguments.shard and (arguments.json in (None, Path("-")) or arguments.plot or arguments.submission):
         parser.error("--shard needs --json for its detections; --plot and --submission belong with --merge")
     if arguments.submission and arguments.benchmark == "landmarks":
         parser.error("--submission is for wider and fddb")
@@ -70,9 +73,6 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         and (not arguments.submission or arguments.json or arguments.plot)
     ):
         parser.error("the test set's answers are not public: use --submission, without --json and --plot")
-    inputs = {path.resolve() for path in [*(arguments.merge or []), arguments.list] if path}
-    if arguments.json and arguments.json.resolve() in inputs:
-        parser.error(f"--json would replace the input {arguments.json}")
     return arguments
 
 
@@ -92,45 +92,66 @@ def open_benchmark(arguments: argparse.Namespace) -> Any:
     return Landmarks(arguments.data, arguments.list)
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    arguments = parse_arguments(argv)
-    log_to_console(beside_results=True)
+def check_outputs(arguments: argparse.Namespace, benchmark: Any) -> "OutputFolder | None":
+    """Refuse outputs that would replace an input or a file of the user's. Gives the submission's folder."""
+    import numpy as np
 
-    from Detection.scoring.benchmark import check_coverage, detect_images
-    from Detection.scoring.shards import merge_shards, write_shard
-    from tensorvision.support.files import write_json
+    from tensorvision.support.outputs import OutputFolder, check_named
     from tensorvision.support.plots import check_plot_path
 
     if arguments.plot:
         check_plot_path(arguments.plot)
+    if arguments.benchmark == "landmarks":
+        listing = arguments.list or arguments.data / "testImageList.txt"
+        labels = [listing, *listing.rglob("*")]
+    else:
+        labels = benchmark.label_files
+    made_from = arguments.merge or weight_files(arguments.weights, arguments.last_net)
+    inputs, named = [*benchmark.images.values(), *labels, *made_from], [arguments.json, arguments.plot]
+    check_named(named, inputs)
+    if not arguments.submission:
+        return None
+    folder = OutputFolder(arguments.submission, "evaluate faces", [*inputs, *filter(None, named)])
+    names = benchmark.submission(dict.fromkeys(benchmark.images, np.empty((0, 5))))
+    folder.require_free(folder.path / name for name in names)
+    return folder
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = parse_arguments(argv)
+    log_to_console(beside_results=True)
+
+    from Detection.scoring.benchmark import check_coverage, detect_images, write_results
+    from Detection.scoring.shards import merge_shards, write_shard
+    from tensorvision.support.files import write_json
+
     benchmark = open_benchmark(arguments)
+    submission = check_outputs(arguments, benchmark)
     if arguments.merge:
         detections = merge_shards(arguments.merge, benchmark)
     else:
         settings = detector_settings(arguments)
-        detections = detect_images(
-            load_detector(arguments.weights, **settings), benchmark, arguments.shard or Shard()
-        )
+        detector = load_detector(arguments.weights, **settings)
+        detections = detect_images(detector, benchmark, arguments.shard or Shard())
         if arguments.shard:
             from train_models.weights import load_weights
 
             digests = [
                 load_weights(arguments.weights, net).digest() for net in nets_up_to(arguments.last_net)
             ]
-            write_shard(
-                arguments.json, benchmark, arguments.shard, {"weights": digests, **settings}, detections
-            )
+            setup = {"weights": digests, **settings, "thresholds": detector.thresh}
+            write_shard(arguments.json, benchmark, arguments.shard, setup, detections)
             return
 
     check_coverage(benchmark, detections)
-    if arguments.submission:
-        benchmark.write_submission(detections, arguments.submission)
+    if submission:
+        write_results(submission, benchmark.submission(detections))
     if arguments.split == "test":
         return
     score = benchmark.score(detections)
     logger.info(score.labels["title"])
     print(json.dumps(score.figures))
-    if arguments.json:
+    if arguments.json and arguments.json != Path("-"):
         write_json(arguments.json, score.figures)
     if arguments.plot:
         score.plot(arguments.plot)

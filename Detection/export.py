@@ -9,30 +9,38 @@ if not __package__:
 
 from Detection.arguments import add_weights_argument
 from Detection.settings import nets_up_to
-from tensorvision.graphs.export_description import SUFFIXES, require_packages
+from tensorvision.graphs.export_description import SUFFIXES, check_destination, require_packages
 from tensorvision.support import scripting
 from tensorvision.support.files import PathLike
+from tensorvision.support.outputs import OutputFolder
 
 
 def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net: str = "ONet") -> list[Path]:
     """Write `<folder>/<Net>.<format>` with a JSON file beside each, or `det{1,2,3}.npy`. Returns the models."""
     require_packages(file_format)
+    names = nets_up_to(last_net)
+    if file_format == "npy":
+        paths = [Path(folder, f"det{number + 1}.npy") for number in range(len(names))]
+        outputs = OutputFolder(folder, "export faces")
+        outputs.require_free(paths)
+    else:
+        paths = [Path(folder, name + SUFFIXES[file_format]) for name in names]
+        for path in paths:
+            check_destination(path, file_format)
 
     from Detection.facenet_layout import facenet_layers, write_layers
     from Detection.frozen_nets import freeze_net
     from tensorvision.graphs.export import export_model
     from train_models.weights import load_weights
 
-    nets = [load_weights(weights, net) for net in nets_up_to(last_net)]
-    paths = []
+    nets = [load_weights(weights, name) for name in names]
     if file_format == "npy":
-        for number, layers in enumerate(list(map(facenet_layers, nets)), 1):
-            paths.append(Path(folder, f"det{number}.npy"))
-            write_layers(layers, paths[-1])
+        for path, layers in zip(paths, list(map(facenet_layers, nets)), strict=True):
+            with outputs.writing(path) as partial:
+                write_layers(layers, partial)
     else:
-        for net in nets:
-            paths.append(Path(folder, net.architecture.name + SUFFIXES[file_format]))
-            export_model(freeze_net(net, for_opencv=file_format == "pb"), file_format, paths[-1])
+        for path, net in zip(paths, nets, strict=True):
+            export_model(freeze_net(net, for_opencv=file_format == "pb"), file_format, path)
     return paths
 
 

@@ -9,7 +9,6 @@ NETS = ("PNet", "RNet", "ONet")
 
 MIN_FACE_SIZE = 20
 SCALE_FACTOR = 0.79
-THRESHOLDS = (0.6, 0.7, 0.7)
 CROP_SIZE = 112
 
 SMALLEST_MIN_FACE_SIZE = 5
@@ -24,7 +23,7 @@ def nets_up_to(last_net: str) -> tuple[str, ...]:
 
 
 def check_settings(
-    min_face_size: float, scale_factor: float, thresholds: Sequence[float], depth: int
+    min_face_size: float, scale_factor: float, thresholds: Sequence[float] | None, depth: int
 ) -> None:
     """Refuse settings that mean nothing, or whose pyramid would be endless, for a cascade of `depth` nets."""
     if not SMALLEST_MIN_FACE_SIZE <= min_face_size < math.inf:
@@ -35,5 +34,5 @@ def check_settings(
         raise UserError(
             f"the scale factor must be above 0 and at most {LARGEST_SCALE_FACTOR}, not {scale_factor}"
         )
-    if len(thresholds) < depth or not all(0 <= threshold <= 1 for threshold in thresholds):
+    if thresholds is not None and (len(thresholds) < depth or not all(0 <= each <= 1 for each in thresholds)):
         raise UserError(f"expected {depth} thresholds from 0 to 1, one for each net, not {list(thresholds)}")

@@ -11,7 +11,8 @@ import numpy as np
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr
 from tensorvision.support.console import progress
-from tensorvision.support.files import PathLike
+from tensorvision.support.files import PathLike, write_text
+from tensorvision.support.outputs import OutputFolder
 from tensorvision.support.parallel import parallel_map
 from tensorvision.support.plots import plot_curves
 from tensorvision.support.shards import Shard
@@ -49,15 +50,15 @@ class Benchmark(Protocol):
 def detect_images(
     detector: "MtcnnDetector", benchmark: Benchmark, shard: Shard = WHOLE
 ) -> dict[str, np.ndarray]:
-    """The detections on a benchmark's images. One that cannot be read is reported and left out."""
+    """The detections on a benchmark's images. One that cannot be read or is too large is reported and left out."""
 
     def detect(name: str) -> np.ndarray | None:
+        path = benchmark.images[name]
         try:
-            image = read_bgr(benchmark.images[name])
+            return np.hstack(detector.detect(read_bgr(path)))
         except UserError as error:
-            logger.warning(f"Skipped {error}")
+            logger.warning(f"Skipped {path}: {str(error).removeprefix(f'{path}: ')}")
             return None
-        return np.hstack(detector.detect(image))
 
     names = shard.select(list(benchmark.images))
     results = progress(parallel_map(detect, names), "Detecting", len(names), unit=" images")
@@ -72,6 +73,13 @@ def check_coverage(benchmark: Benchmark, detections: Detections) -> None:
         raise UserError(message)
     if skipped:
         logger.warning(f"{message}, and are left out of the score.")
+
+
+def write_results(folder: OutputFolder, texts: Mapping[str, str]) -> None:
+    """Write a submission's files, given by their names in the folder."""
+    for name, text in texts.items():
+        with folder.writing(folder.path / name) as partial:
+            write_text(partial, text)
 
 
 def result_rows(faces: np.ndarray) -> str:

@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from Detection.scoring.benchmark import Detections, Score, result_rows
 from tensorvision.errors import UserError
 from tensorvision.images import image_size
-from tensorvision.support.files import PathLike, read_text, write_text
+from tensorvision.support.files import PathLike, read_text
 
 MATCHING_IOU = 0.5
 FALSE_POSITIVE_COUNTS = (0, 10, 50, 100, 500, 1000, 2000)
@@ -19,8 +19,8 @@ class Fddb:
 
     def __init__(self, data: PathLike) -> None:
         root = Path(data, "FDDB") if Path(data, "FDDB").is_dir() else Path(data)
-        lists = sorted(root.glob("FDDB-folds/FDDB-fold-*-ellipseList.txt"))
-        self._folds = {path.name.split("-")[2]: read_ellipses(path) for path in lists}
+        self.label_files = sorted(root.glob("FDDB-folds/FDDB-fold-*-ellipseList.txt"))
+        self._folds = {path.name.split("-")[2]: read_ellipses(path) for path in self.label_files}
         self._ellipses = {name: rows for fold in self._folds.values() for name, rows in fold.items()}
         if not self._ellipses:
             raise UserError(f"{root / 'FDDB-folds'}: holds no FDDB-fold-NN-ellipseList.txt with images")
@@ -61,11 +61,14 @@ class Fddb:
         }
         return Score(figures, {f"discrete, {recall[-1]:.3f} at {false[-1]}": (false, recall)}, labels)
 
-    def write_submission(self, detections: Detections, folder: PathLike) -> None:
-        """Write `fold-NN-out.txt` for each fold."""
-        for number, fold in self._folds.items():
-            entries = (f"{name}\n{result_rows(detections.get(name, np.empty((0, 5))))}" for name in fold)
-            write_text(Path(folder, f"fold-{number}-out.txt"), "".join(entries))
+    def submission(self, detections: Detections) -> dict[str, str]:
+        """The text of `fold-NN-out.txt` for each fold."""
+        return {
+            f"fold-{number}-out.txt": "".join(
+                f"{name}\n{result_rows(detections.get(name, np.empty((0, 5))))}" for name in fold
+            )
+            for number, fold in self._folds.items()
+        }
 
 
 def read_ellipses(path: PathLike) -> dict[str, np.ndarray]:

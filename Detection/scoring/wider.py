@@ -9,7 +9,7 @@ import scipy.io
 from Detection.scoring.benchmark import Detections, Score, result_rows
 from tensorvision.errors import UserError
 from tensorvision.support.boxes import iou
-from tensorvision.support.files import PathLike, write_text
+from tensorvision.support.files import PathLike
 
 LEVELS = ("easy", "medium", "hard")
 MATCHING_IOU = 0.5
@@ -25,6 +25,9 @@ class Wider:
         folder = Path(data, f"WIDER_{split}", "images")
         found = sorted(path for path in folder.glob("*/[!.]*") if path.suffix.lower() == ".jpg")
         self.images = {f"{path.parent.name}/{path.stem}": path for path in found}
+        self.label_files = [
+            path for place in _TRUTH_FOLDERS for path in Path(data, place).glob("wider_*.mat")
+        ]
         if split == "val" and self.images:
             self._faces = _read_truth(data, "face", "face_bbx_list")
             self._counted = {level: _read_truth(data, level, "gt_list") for level in LEVELS}
@@ -45,10 +48,12 @@ class Wider:
         title = f"WIDER FACE, {len(detections):,} of the {len(self._faces):,} validation images"
         return Score(figures, curves, {"title": title})
 
-    def write_submission(self, detections: Detections, folder: PathLike) -> None:
-        """Write `<event>/<name>.txt` for each image."""
-        for name, faces in detections.items():
-            write_text(Path(folder, f"{name}.txt"), f"{self.images[name].stem}\n{result_rows(faces)}")
+    def submission(self, detections: Detections) -> dict[str, str]:
+        """The text of `<event>/<name>.txt` for each image."""
+        return {
+            f"{name}.txt": f"{self.images[name].stem}\n{result_rows(faces)}"
+            for name, faces in detections.items()
+        }
 
 
 def precision_recall(

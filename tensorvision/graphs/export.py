@@ -1,6 +1,5 @@
 """Exporting a trained net for both systems: write it, run it in its real runtime, compare, and describe it."""
 
-import shutil
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -9,8 +8,10 @@ from tensorvision.errors import UserError
 from tensorvision.graphs.export_description import (
     FORMAT_VERSION,
     FrozenModel,
+    check_destination,
     description_path,
     largest_error,
+    model_digest,
     require_packages,
 )
 from tensorvision.graphs.export_runtimes import RUNTIMES
@@ -27,15 +28,15 @@ class ExportMismatch(UserError):
 
 
 @on_cpu()
-def export_model(model: FrozenModel, file_format: str, path: PathLike) -> float:
+def export_model(model: FrozenModel, file_format: str, path: PathLike, named: bool = False) -> float:
     """Write the model to `path`, and its conventions to `<path>.json`. Returns its largest error.
 
-    Nothing is written unless the exported model gives the outputs of every sample, up to rounding.
+    Nothing is written unless the exported model gives the outputs of every sample, up to rounding. Only an earlier
+    export is replaced, unless the user `named` this very path. Files added to a SavedModel's folder stay.
     """
     require_packages(file_format)
     path = Path(path)
-    if path.is_dir() and any(path.iterdir()) and not (path / "saved_model.pb").is_file():
-        raise UserError(f"{path}: is a folder with other files in it; name another place")
+    check_destination(path, file_format, named)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as staging:
         staged = Path(staging, path.name)
@@ -48,16 +49,23 @@ def export_model(model: FrozenModel, file_format: str, path: PathLike) -> float:
             raise ExportMismatch(
                 f"{path}: not written: its outputs differ from the checkpoint's by {error:.2g}"
             )
-        if path.is_dir():
-            shutil.rmtree(path)
-        staged.replace(path)
-    description = {
-        "format_version": FORMAT_VERSION,
-        "format": file_format,
-        "input": asdict(model.input),
-        "outputs": [asdict(port) for port in model.outputs],
-        **model.conventions,
-        "largest_error": error,
-    }
-    write_json(description_path(path), description)
+        description = {
+            "format_version": FORMAT_VERSION,
+            "format": file_format,
+            "input": asdict(model.input),
+            "outputs": [asdict(port) for port in model.outputs],
+            **model.conventions,
+            "largest_error": error,
+            "sha256": model_digest(staged),
+        }
+        write_json(description_path(staged), description)
+        _move_into(Path(staging), path.parent)
     return error
+
+
+def _move_into(source: Path, folder: Path) -> None:
+    for entry in sorted(source.iterdir()):
+        if entry.is_dir() and (folder / entry.name).is_dir():
+            _move_into(entry, folder / entry.name)
+        else:
+            entry.replace(folder / entry.name)

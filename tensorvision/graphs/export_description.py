@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from tensorvision.errors import UserError
-from tensorvision.support.files import PathLike
+from tensorvision.support.files import PathLike, file_digest, read_json
+from tensorvision.support.outputs import check_named, foreign_file
 
 FORMAT_VERSION = 1
 SUFFIXES = {"pb": ".pb", "savedmodel": ".savedmodel", "tflite": ".tflite", "onnx": ".onnx"}
+SAVED_MODEL_FILE = "saved_model.pb"
 SIGNATURE = "serving_default"
 
 _PACKAGES = {"tflite": ("ai_edge_litert",), "onnx": ("tf2onnx", "onnxruntime")}
@@ -70,6 +72,37 @@ def require_packages(file_format: str) -> None:
 
 def description_path(model_path: PathLike) -> Path:
     return Path(f"{Path(model_path)}.json")
+
+
+def model_digest(path: Path) -> str:
+    """The SHA-256 of a model's file, which for a SavedModel is the one that holds its graph."""
+    return file_digest(path / SAVED_MODEL_FILE if path.is_dir() else path)
+
+
+def check_destination(path: PathLike, file_format: str, named: bool = False) -> None:
+    """Refuse to export over anything but an earlier export, or a model that the user `named` as the output."""
+    path, beside = Path(path), description_path(path)
+    model = path / SAVED_MODEL_FILE if file_format == "savedmodel" else path
+    check_named([model, beside])
+    earlier = _earlier_description(beside, file_format)
+    if model.exists():
+        # Some descriptions of format version 1 have no digest.
+        is_ours = earlier is not None and earlier.get("sha256") in (None, file_digest(model))
+        if not (is_ours or named):
+            raise foreign_file(path)
+    elif path.is_dir() and any(path.iterdir()) and earlier is None:
+        raise UserError(f"{path}: is a folder with other files in it; name another place")
+    if beside.exists() and earlier is None:
+        raise foreign_file(beside)
+
+
+def _earlier_description(path: Path, file_format: str) -> dict[str, Any] | None:
+    try:
+        content = read_json(path)
+    except (UserError, FileNotFoundError):
+        return None
+    is_description = isinstance(content, dict) and {"format_version", "largest_error"} <= content.keys()
+    return content if is_description and content.get("format") == file_format else None
 
 
 def largest_error(actual: Outputs, expected: Outputs) -> float:

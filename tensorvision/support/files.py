@@ -16,12 +16,17 @@ from tensorvision.errors import UserError
 PathLike = str | os.PathLike[str]
 
 
+def is_pipe_or_device(path: Path) -> bool:
+    """Whether `path`, such as /dev/stdout, must be written to and not replaced."""
+    return path.is_fifo() or path.is_char_device() or path.as_posix().startswith(("/dev/std", "/dev/fd/"))
+
+
 @contextlib.contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Give a hidden path with the same suffix to write to. It becomes `path` if the block ends well."""
     path = Path(path)
-    if path.is_fifo() or path.is_char_device() or path.as_posix().startswith(("/dev/std", "/dev/fd/")):
-        yield path  # A pipe, or a device such as /dev/stdout, must be written to and not replaced.
+    if is_pipe_or_device(path):
+        yield path
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")

@@ -4,14 +4,15 @@
 - Any other file may be replaced only if the same command made it, and it is still as it was made: `OutputFolder`.
 """
 
+import contextlib
 import itertools
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tensorvision.errors import UserError
-from tensorvision.support.files import PathLike, file_digest, fingerprint
+from tensorvision.support.files import PathLike, atomic_path, file_digest, fingerprint, is_pipe_or_device
 
 STANDARD_OUTPUT = "-"
 # Each line is a digest of one command, file name and content. Lines are only added, so shards can share it.
@@ -24,17 +25,23 @@ def _spelling(path: PathLike) -> str:
 
 def _check_place(path: Path) -> None:
     """Refuse a path whose folder could not be made or written to."""
-    folder = next(folder for folder in path.absolute().parents if os.path.exists(folder))
-    if not folder.is_dir():
+    folder = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
+    if not os.path.isdir(folder):
         raise UserError(f"{path}: cannot be written, since {folder} is not a folder")
     if not os.access(folder, os.W_OK):
         raise UserError(f"{path}: cannot be written, since {folder} is read-only")
 
 
+def foreign_file(path: PathLike) -> UserError:
+    return UserError(
+        f"{path}: would be replaced, but was not made by this command; move it away, or name another folder"
+    )
+
+
 def check_named(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse output files that are folders, inputs, each other, or cannot be written. None and "-" are passed over."""
     paths = [Path(output) for output in outputs if output is not None and str(output) != STANDARD_OUTPUT]
-    paths = [path for path in paths if not (path.is_fifo() or path.is_char_device())]
+    paths = [path for path in paths if not is_pipe_or_device(path)]
     for number, path in enumerate(paths):
         if path.is_dir():
             raise UserError(f"{path}: is a folder; name the file to write")
@@ -56,25 +63,31 @@ class OutputFolder:
         self._ledger, self._lock = self.path / LEDGER, threading.Lock()
         _check_place(self._ledger)
         self._made = set(self._ledger.read_bytes().split()) if self._ledger.is_file() else set()
-        self._taken = set(map(_spelling, inputs))
+        self._taken: set[str] = set()
+        self.protect(inputs)
 
-    def _entry(self, path: Path) -> bytes:
-        return fingerprint(self._command, path.relative_to(self.path).as_posix(), file_digest(path)).encode()
+    def protect(self, paths: Iterable[PathLike]) -> None:
+        """Never give out these paths, whoever made them."""
+        self._taken.update(map(_spelling, paths))
+
+    def _entry(self, path: Path, content: Path) -> bytes:
+        name = Path(os.path.relpath(path, self.path)).as_posix()
+        return fingerprint(self._command, name, file_digest(content)).encode()
+
+    def made(self, path: Path) -> bool:
+        """Whether this is an output of this command, and still as it was made."""
+        is_plain_file = os.path.isfile(path) and not path.is_symlink() and os.access(path, os.R_OK)
+        return bool(self._made) and is_plain_file and self._entry(path, path) in self._made
 
     def is_free(self, path: Path) -> bool:
         """Whether nothing is there, or only an earlier output of this command that is not needed now."""
-        if _spelling(path) in self._taken:
-            return False
-        return not os.path.lexists(path) or (path.is_file() and self._entry(path) in self._made)
+        return _spelling(path) not in self._taken and (not os.path.lexists(path) or self.made(path))
 
     def require_free(self, paths: Iterable[Path]) -> None:
         """For files whose names are fixed: refuse if any of them is the user's."""
         if blocked := [path for path in paths if not self.is_free(path)]:
             others = f" (and {len(blocked) - 1:,} more)" if len(blocked) > 1 else ""
-            raise UserError(
-                f"{blocked[0]}{others}: would be replaced, but was not made by this command; "
-                "move it away, or name another folder"
-            )
+            raise foreign_file(f"{blocked[0]}{others}")
 
     def reserve(self, wanted: Path) -> Path:
         """`wanted` or, if that is not free or is reserved already, the same with `-2`, `-3` and so on."""
@@ -84,9 +97,18 @@ class OutputFolder:
             self._taken.add(_spelling(path))
         return path
 
+    @contextlib.contextmanager
+    def writing(self, path: Path) -> Iterator[Path]:
+        """Like `atomic_path`. The file is noted before it gets its name, so that no kill leaves it a stranger."""
+        with atomic_path(path) as partial:
+            yield partial
+            self._note(self._entry(path, partial))
+
     def record(self, path: Path) -> None:
         """Note a file that has just been written, so that a later run may replace it."""
-        entry = self._entry(path)
+        self._note(self._entry(path, path))
+
+    def _note(self, entry: bytes) -> None:
         with self._lock:
             if entry not in self._made:
                 self._made.add(entry)

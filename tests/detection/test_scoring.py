@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from Detection.scoring.landmarks import Landmarks
 from Detection.scoring.wider import LEVELS, Wider, average_precision, precision_recall
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
+from train_models.nets.detector_settings import DetectorSettings
 
 
 @pytest.fixture
@@ -125,6 +127,60 @@ def test_a_shard_of_format_version_1_is_still_read(wider_data, evaluate, request
     assert evaluate("wider", "--data", wider_data, "--merge", sample) == dict.fromkeys(LEVELS, 0)
 
 
+@pytest.mark.parametrize(
+    ("option", "pattern"),
+    [
+        ("--json", "DATA/**/*hard_val.mat"),
+        ("--plot", "DATA/**/image1.jpg"),
+        ("--json", "model/RNet*/*.index"),
+    ],
+)
+def test_no_output_replaces_the_data_or_the_weights(wider_data, model, tmp_path, option, pattern):
+    weights = shutil.copytree(model, tmp_path / "model")
+    [target] = tmp_path.glob(pattern)
+    before = target.read_bytes()
+    with pytest.raises(UserError, match="is also an input"):
+        main(["wider", "--data", str(wider_data), "--weights", str(weights), option, str(target)])
+    assert target.read_bytes() == before
+
+
+def test_a_submission_replaces_only_its_own_files(wider_data, model, evaluate, tmp_path, monkeypatch):
+    arguments = [
+        "wider",
+        "--data",
+        wider_data,
+        "--submission",
+        tmp_path / "out",
+        "--json",
+        wider_data / "ap.json",
+    ]
+    arguments += ["--weights", model]
+    assert evaluate(*arguments) == evaluate(*arguments)
+    (tmp_path / "out/0--Event/image3.txt").write_text("my notes")
+    monkeypatch.setattr("Detection.evaluate.load_detector", None)  # The refusal comes before the work.
+    with pytest.raises(UserError, match=r"image3\.txt: would be replaced"):
+        evaluate(*arguments)
+
+
+def test_an_image_that_the_detector_refuses_costs_only_itself(
+    wider_data, model, evaluate, monkeypatch, caplog
+):
+    write_bgr(wider_data / "WIDER_val/images/0--Event/image1.jpg", picture(600, 600))
+    monkeypatch.setattr("Detection.proposal.MAX_PYRAMID_PIXELS", 100_000)
+    assert evaluate("wider", "--data", wider_data, "--weights", model)["hard"] > 0
+    assert "image1.jpg: at these settings" in caplog.text
+
+
+def test_thresholds_are_the_weights_own_unless_given(wider_data, model, evaluate, tmp_path):
+    weights, shard = shutil.copytree(model, tmp_path / "model"), tmp_path / "shard.json"
+    DetectorSettings((0.5, 0.6, 0.8)).write(weights)
+    for option, expected in [([], [0.5, 0.6, 0.8]), (["--thresholds", 0.6, 0.7, 0.7], [0.6, 0.7, 0.7])]:
+        evaluate(
+            "wider", "--data", wider_data, "--weights", weights, "--shard", "0/5", "--json", shard, *option
+        )
+        assert json.loads(shard.read_text())["setup"]["thresholds"] == expected
+
+
 def test_unreadable_images_are_skipped_unless_they_are_most(wider_data, model, caplog):
     arguments = ["wider", "--data", str(wider_data), "--weights", str(model)]
     images = sorted(wider_data.rglob("*.jpg"))
@@ -175,9 +231,8 @@ def test_fddb_matches_each_face_once_and_writes_its_result_files(tmp_path):
     assert (false_positives.tolist(), recall.tolist()) == ([0, 0, 1, 2], [0, 0.5, 0.5, 1])
     assert score.figures["recall_at_false_positives"]["0"] == 0.5
     assert fddb.score(dict.fromkeys(found, np.empty((0, 5)))).figures["recall"] == 0
-    fddb.write_submission(found, tmp_path)
-    assert (
-        (tmp_path / "fold-03-out.txt").read_text().endswith("2002/b\n1\n0.000 0.000 9.000 9.000 0.60000000\n")
+    assert fddb.submission(found)["fold-03-out.txt"].endswith(
+        "2002/b\n1\n0.000 0.000 9.000 9.000 0.60000000\n"
     )
 
 

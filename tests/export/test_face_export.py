@@ -91,6 +91,55 @@ def test_a_users_folder_is_never_replaced(tmp_path):
         export_model(freeze_net(random_weights(generation("PNet", "2018"))), "savedmodel", tmp_path)
 
 
+def test_a_saved_model_exported_again_keeps_what_the_user_added(model, tmp_path):
+    [path] = export_nets(save_model(tmp_path / "other"), "savedmodel", tmp_path, last_net="PNet")
+    first = (path / "saved_model.pb").read_bytes()
+    added = [path / "README.md", path / "variables/notes.txt"]
+    for file in added:
+        file.write_text("mine")
+    export_nets(model, "savedmodel", tmp_path, last_net="PNet")
+    assert [file.read_text() for file in added] == ["mine", "mine"]
+    assert (path / "saved_model.pb").read_bytes() != first
+
+
+@pytest.mark.parametrize(
+    ("file_format", "name"),
+    [
+        ("pb", "ONet.pb"),
+        ("pb", "ONet.pb.json"),
+        ("npy", "det3.npy"),
+        ("savedmodel", "ONet.savedmodel/saved_model.pb"),
+    ],
+)
+def test_a_users_own_model_stops_the_export_before_any_work(tmp_path, file_format, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(UserError, match="was not made by this command"):
+        export_nets(tmp_path / "weights that are never read", file_format, tmp_path)
+
+
+@pytest.mark.parametrize("file_format", ["pb", "npy"])
+def test_an_export_is_replaced_until_the_user_changes_it(tmp_path, file_format):
+    weights = save_model(tmp_path / "model")
+    for _ in range(2):
+        [path] = export_nets(weights, file_format, tmp_path, last_net="PNet")
+    path.write_text("quantised by hand")
+    with pytest.raises(UserError, match="was not made by this command"):
+        export_nets(weights, file_format, tmp_path, last_net="PNet")
+
+
+def test_a_named_model_and_one_described_without_a_digest_are_replaced(model, tmp_path, request):
+    for name in ("PNet.pb", "named.pb"):
+        (tmp_path / name).write_text("earlier")
+    (tmp_path / "PNet.pb.json").write_bytes(request.path.with_name("description_v1.json").read_bytes())
+    export_nets(model, "pb", tmp_path, last_net="PNet")
+    export_model(
+        freeze_net(random_weights(generation("PNet", "2018"))), "pb", tmp_path / "named.pb", named=True
+    )
+    for name in ("PNet.pb", "named.pb"):
+        assert "bbox_pred" in open_exported(tmp_path / name)(np.zeros((1, 12, 12, 3), np.float32))
+
+
 def test_an_untrained_landmark_head_is_left_out():
     frozen = freeze_net(random_weights(generation("ONet", "2018"), landmarks=False))
     assert [port.name for port in frozen.outputs] == HEADS[:2]
