@@ -7,6 +7,7 @@ if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from tensorvision.support import scripting
+from tensorvision.support.outputs import check_named
 
 
 def main() -> int:
@@ -21,7 +22,13 @@ def main() -> int:
     parser.add_argument("--json", metavar="FILE", help="also write the report here")
     arguments = parser.parse_args()
     from KittiBox.comparison import compare_checkpoint
+    from tensorvision.graphs.checkpoints import find_checkpoint
 
+    folder = find_checkpoint(arguments.checkpoint).parent
+    inputs = ("model.ckpt*", "checkpoint", "model_files/*", "../model_files/*")
+    check_named(
+        [arguments.json], [arguments.hypes, *(file for pattern in inputs for file in folder.glob(pattern))]
+    )
     return compare_checkpoint(arguments.checkpoint, arguments.hypes).publish(arguments.json)
 
 

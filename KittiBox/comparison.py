@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,16 +17,17 @@ from tensorvision.graphs.checkpoints import find_checkpoint, read_meta_graph, re
 from tensorvision.graphs.comparison import (
     Report,
     Section,
+    compare_runs,
     compare_summaries,
-    compare_values,
     compare_variables,
 )
+from tensorvision.graphs.foreign import run_pure, variable_feed
 from tensorvision.graphs.randomness import SeededRandomOps
 from tensorvision.graphs.structure import Node, describe_nodes, graph_differences, summary_tags
 from tensorvision.graphs.walk import ancestors, variables_behind
 from tensorvision.hypes import Hypes
 from tensorvision.support.files import PathLike
-from tensorvision.tf1 import new_graph, session_config, tf
+from tensorvision.tf1 import new_graph, tf
 
 
 def structural_differences(expected: Iterable[Node], graph_def: tf.GraphDef) -> list[str]:
@@ -59,6 +60,7 @@ def compare_checkpoint(path: PathLike, hypes_file: PathLike | None = None) -> Re
         values = read_variables(prefix, read.__contains__)
         if not Path(f"{prefix}.meta").is_file():
             report.sections.append(Section("Graph", 0, [], ["there is no .meta file to take the graph from"]))
+            report.sections += [Section(title, 0, []) for title in ("Summaries", "Losses")]
             return report
         own = read_meta_graph(prefix).graph_def
         report.sections.append(compare_summaries(summary_tags(own), summary_tags(graph.as_graph_def())))
@@ -75,11 +77,11 @@ def compare_checkpoint(path: PathLike, hypes_file: PathLike | None = None) -> Re
             Section("Graph", len(own.node), structural_differences(describe_nodes(own.node), port))
         )
         if comparable:
-            feed = {f"{name}/read:0": value for name, value in values.items()} | _drawn_feed(hypes, losses)
-            fetches = {name: tensor.name for name, tensor in losses.items()}
-            report.sections.append(
-                compare_values("Losses", *(_run(each, fetches, feed) for each in (own, port)))
+            feed, fetches = _drawn_feed(hypes, losses), {name: tensor.name for name, tensor in losses.items()}
+            both = (
+                partial(run_pure, each, fetches, variable_feed(each, values) | feed) for each in (own, port)
             )
+            report.sections.append(compare_runs("Losses", *both))
     return report
 
 
@@ -93,14 +95,16 @@ def _hypes_of(prefix: Path, hypes_file: PathLike | None) -> Hypes:
 
 
 def _modules_of(hypes: Hypes) -> plugins.Modules:
-    """Today's plug-ins for a run's hypes, not those of the checkout that trained it."""
-    bundled = {"base_path": str(plugins.BUNDLED / "hypes")}
-    try:
-        return plugins.load_modules_from_hypes(hypes | {"dirs": bundled})
-    except UserError as error:
-        raise UserError(
-            f"{error}; for a run with plug-ins of its own, give its hypes file with --hypes"
-        ) from error
+    """Today's stock plug-ins for a run's hypes. Those hypes are a stranger's, and may name any file."""
+    files = {}
+    for name, role in plugins.ROLES.items():
+        if (file := stored_runs.stock_plugin(hypes, name)) is None:
+            raise UserError(
+                f"The run's model.{role.key} is not a stock plug-in; "
+                "for a run with plug-ins of its own, give its hypes file with --hypes"
+            )
+        files[name] = file
+    return plugins.load_modules(files)
 
 
 def _drawn_feed(hypes: Hypes, losses: dict[str, tf.Tensor]) -> dict[str, np.ndarray]:
@@ -108,13 +112,3 @@ def _drawn_feed(hypes: Hypes, losses: dict[str, tf.Tensor]) -> dict[str, np.ndar
     dequeue = next(op for op in ancestors(losses) if op.type == "QueueDequeueManyV2")
     feed = dict(zip(dequeue.outputs, drawn_batch(hypes), strict=True)) | SeededRandomOps(losses, 0).feed(0)
     return {tensor.name: value for tensor, value in feed.items()}
-
-
-def _run(graph_def: tf.GraphDef, fetches: dict[str, str], feed: dict[str, np.ndarray]) -> dict[str, Any]:
-    names = {f"{node.name}:" for node in graph_def.node}
-    with new_graph(), tf.Session(config=session_config(threads=1)) as sess:
-        tf.import_graph_def(graph_def, name="")
-        try:
-            return sess.run(fetches, {k: v for k, v in feed.items() if k.rstrip("0123456789") in names})
-        except (ValueError, tf.errors.OpError):  # it does not take the batch; a NaN never agrees
-            return dict.fromkeys(fetches, np.nan)

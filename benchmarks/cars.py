@@ -27,7 +27,7 @@ from tensorvision.graphs.checkpoints import save_checkpoint
 from tensorvision.images import read_rgb
 from tensorvision.initial_values import initialize
 from tensorvision.tf1 import new_graph, session_config, tf
-from tensorvision.train import start_run
+from tensorvision.train import initialize_training_folder, start_run
 
 PRECISIONS = ("float32", "bfloat16")
 IMPORT = [sys.executable, "-c", "import tensorflow"]
@@ -112,7 +112,7 @@ def untrained_run(setting: Setting) -> Path:
     hypes = runs.new_hypes(
         "hypes/kittiBox.json", {"dirs": {"data_dir": str(setting.data)}}, runs_dir=setting.scratch
     )
-    runs.initialize_training_folder(hypes, logging=False)
+    initialize_training_folder(hypes, logging=False)
     with new_graph(), tf.Session() as sess:
         core.build_single_image_graph(hypes, plugins.load_modules_from_hypes(hypes))
         initialize(sess)

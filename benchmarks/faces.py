@@ -24,13 +24,13 @@ from tensorvision.images import read_bgr
 from tensorvision.support.files import write_text
 from tensorvision.support.parallel import parallel_map
 from tensorvision.tf1 import new_graph, tf
+from tensorvision.training.event_writer import open_events, recording
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.nets.architectures import ARCHITECTURES
 from train_models.nets.defaults import DEFAULTS
-from train_models.training.epoch_checkpoints import EpochSaver
 from train_models.training.graph import build_training_graph, read_batches
-from train_models.training.training_loop import TrainingLoop, queue_runners, summary_writer, training_config
+from train_models.training.task import FaceLog, FaceTask, training_config
 from train_models.training.training_set import TrainingSet
 
 _STEPS_PER_ROUND = {"PNet": 200, "RNet": 30, "ONet": 8}
@@ -53,12 +53,20 @@ def training_step(net: str, setting: Setting) -> Iterator[Result]:
         batches = read_batches(net, training_set.files, SampleOrder(mirrors=True))
         graph = build_training_graph(NET_FACTORIES[net], net, config.BATCH_SIZE, training_set.samples, 0.001)
         sess.run(graph.init_op)
-        with summary_writer(setting.scratch / "logs", tf_graph, 0) as writer, queue_runners(sess):
-            display, saver = DEFAULTS[net].display, EpochSaver(setting.scratch / net, graph.saver, 10**6)
-            steps = TrainingLoop(sess, graph, batches, saver, writer, 0, display, display).steps(0)
+        display = DEFAULTS[net].display
+        cadences = {"total_steps": 10**9, "steps_per_save": 10**9, "histogram_interval": display}
+        task = FaceTask(net, sess, graph, batches, seed=0, identity={}, **cadences)
+        writer, numbers = open_events(setting.scratch / "logs", tf_graph), itertools.count()
+        log = FaceLog(task, writer, 10**9)
+        with recording(writer, 0), task.feeding():
+
+            def whole_steps() -> None:
+                for number in itertools.islice(numbers, count):
+                    log.after_step(number + 1, task.step(number))
+
             feed = dict(zip(graph.inputs, sess.run(batches), strict=True))
             contenders = {
-                "whole": timed(lambda: [values for values, _ in itertools.islice(steps, count)]),
+                "whole": timed(whole_steps),
                 "bare": timed(lambda: [sess.run(graph.train_op, feed) for _ in range(count)]),
             }
             seconds = interleave(contenders, _ROUNDS)

@@ -37,8 +37,12 @@ def add_weights_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def weights_setting(weights: str | None) -> str | None:
-    """A folder is remembered in full, as a later run may start somewhere else."""
-    return str(Path(weights).resolve()) if weights and Path(weights).exists() else weights
+    """A path is remembered in full, as a later run may start somewhere else."""
+    from train_models.nets.published_weights import PUBLISHED
+
+    if not weights or weights in (*PUBLISHED, "none"):
+        return weights
+    return str(Path(weights).expanduser().resolve())
 
 
 def _parse(kind: StepKind, net: str | None, description: str | None) -> argparse.Namespace:

@@ -5,7 +5,6 @@ of the run that gave nothing. The folder's name begins with the format's version
 """
 
 import itertools
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,17 +55,19 @@ class PackFolder:
         start = int(pack.stem) * self.images_per_pack
         return range(start, min(start + self.images_per_pack, len(self.images)))
 
-    def fill(self, make_sampler: Callable[[], Sampler], seed: int, shard: Shard, description: str) -> None:
+    def fill(
+        self, make_sampler: Callable[[], Sampler], seed: Sequence[int], shard: Shard, description: str
+    ) -> None:
         """Write those of the shard's packs that are not there yet."""
         packs = [path for path in shard.select(self.paths()) if not path.exists()]
         if not packs:
             return
-        sampler, stream = make_sampler(), zlib.crc32(description.encode())
+        sampler = make_sampler()
 
         def sample(index: int) -> np.ndarray | str:
             image = self.images[index]
             try:
-                return sampler(read_bgr(image.path), image, np.random.default_rng([seed, stream, index]))
+                return sampler(read_bgr(image.path), image, np.random.default_rng([*seed, index]))
             except UserError as error:
                 return f"{image.origin}: {error}"
 

@@ -27,6 +27,18 @@ from train_models.nets.defaults import SEED
 
 _IMAGES_PER_PACK = 32
 _LANDMARK_IMAGES_PER_PACK = 500
+# Each kind of sample has random numbers of its own. Stored packs follow from these, so they never change.
+_STREAMS = {
+    ("crops", 12): 933284563,
+    ("landmarks", 12): 2686313135,
+    ("landmarks", 24): 9974101,
+    ("landmarks", 48): 2598539488,
+    ("backgrounds", 24): 698775736,
+    ("backgrounds", 48): 3017595149,
+    ("mined", 24): 2604974460,
+    ("mined", 48): 20865225,
+}
+_BOX_OPTIONS, _MINING_OPTIONS = ("annotations", "images", "classes"), ("weights", "thresholds", "min_face")
 _KIND_NAMES = {label: kind for kind, label in KINDS.items()}
 
 logger = logging.getLogger(__name__)
@@ -67,7 +79,17 @@ class Preparation:
     min_face: float | None = None
 
     def run(self, step: Step) -> Path:
-        return step.run(self.faces.folder, self.work)
+        return step.run(self.faces.folder, self.work, self.faces.folder_is_named)
+
+    def _named(self, *fields: str) -> list[str]:
+        """Those of these options that the user gave."""
+        values = vars(self) | vars(self.faces)
+        return [f"--{name.replace('_', '-')}" for name in fields if values[name]]
+
+    def _named_for_all_samples(self, net: str, output: Path) -> list[str]:
+        named = self._named(*_BOX_OPTIONS, "landmarks", *(_MINING_OPTIONS if net != "PNet" else ()))
+        is_elsewhere = self.faces.folder_is_named and self.faces.folder.resolve() != self.work.resolve()
+        return named or ["--data"] * (is_elsewhere and (self.work / output).exists())
 
     def records(self, net: str) -> Path:
         """Prepare whatever is missing or out of date, and give the folder of the net's list and records."""
@@ -99,7 +121,7 @@ class Preparation:
         packs = PackFolder(self.work / str(side) / f"{family}{inputs[:12]}", source.images, per_pack, side)
 
         def make_part(shard: Shard) -> None:
-            packs.fill(make_sampler, seed, shard, f"{name} {side}x{side}")
+            packs.fill(make_sampler, (seed, _STREAMS[name, side]), shard, f"{name} {side}x{side}")
 
         def make() -> list[Path]:
             make_part(Shard())
@@ -115,7 +137,7 @@ class Preparation:
             logger.info(f"{packs.folder.parent}: {made} samples from {len(source.images):,} images")
             return [*paths.values(), *packs.paths()]
 
-        return Plan(inputs, make, make_part)
+        return Plan(inputs, make, make_part, source.fingerprint)
 
     def crops_step(self, net: str) -> Step:
         """Face, part and background crops: at random for PNet, mined for the others."""
@@ -128,18 +150,37 @@ class Preparation:
 
         def plan_mining(settings: dict[str, Any]) -> Plan:
             source = self._boxes
-            miner = mining.Miner.find(
-                net,
-                [settings["weights"]] if settings.get("weights") else self.default_weights,
-                settings.get("thresholds", mining.THRESHOLDS),
-                settings.get("min_face", mining.MIN_FACE),
-            )
+            try:
+                miner = mining.Miner.find(
+                    net,
+                    [settings["weights"]] if settings.get("weights") else self.default_weights,
+                    settings.get("thresholds", mining.THRESHOLDS),
+                    settings.get("min_face", mining.MIN_FACE),
+                )
+            except MissingInput as missing:
+                if self.weights:
+                    raise UserError(str(missing)) from missing
+                missing.source = source.fingerprint
+                raise
+            logger.info("%s's samples are mined with the weights %s", net, miner.weights)
             return self._pack_plan("mined", source, lists, side, miner.sampler, 0, miner.identity())
 
         if net == "PNet":
-            return Step("PNet-crops", list(lists.values()), {"seed": self.seed}, plan_random)
+            return Step(
+                "PNet-crops",
+                list(lists.values()),
+                {"seed": self.seed},
+                plan_random,
+                self._named(*_BOX_OPTIONS),
+            )
         given = {"weights": self.weights, "thresholds": self.thresholds, "min_face": self.min_face}
-        return Step(f"{net}-crops", list(lists.values()), given, plan_mining)
+        return Step(
+            f"{net}-crops",
+            list(lists.values()),
+            given,
+            plan_mining,
+            self._named(*_BOX_OPTIONS, *_MINING_OPTIONS),
+        )
 
     def landmarks_step(self, net: str) -> Step:
         path, side = layout.landmark_list(net), ARCHITECTURES[net].side
@@ -153,7 +194,9 @@ class Preparation:
                 "landmarks", self._landmarks, {LANDMARK: path}, side, lambda: sampler, seed
             )
 
-        return Step(f"{net}-landmarks", [path], {"seed": self.seed}, plan)
+        return Step(
+            f"{net}-landmarks", [path], {"seed": self.seed}, plan, self._named("annotations", "landmarks")
+        )
 
     def _random_backgrounds_step(self, net: str) -> Step:
         path, side = layout.random_background_list(net), ARCHITECTURES[net].side
@@ -164,7 +207,7 @@ class Preparation:
                 "backgrounds", self._boxes, {BACKGROUND: path}, side, lambda: sampler, seed
             )
 
-        return Step(f"{net}-backgrounds", [path], {"seed": self.seed}, plan)
+        return Step(f"{net}-backgrounds", [path], {"seed": self.seed}, plan, self._named(*_BOX_OPTIONS))
 
     def _crop_lists(self, net: str) -> dict[int, Path]:
         folder = self.run(self.crops_step(net))
@@ -188,6 +231,8 @@ class Preparation:
 
             def make() -> list[Path]:
                 lines = {label: sample_lists.read_lines(file) for label, file in lists.items()}
+                for label, file in lists.items():
+                    logger.info("Read %s: %s samples", file, f"{len(lines[label]):,}")
                 for label in layout.REQUIRED_LABELS:
                     if not lines[label]:
                         raise UserError(
@@ -200,7 +245,7 @@ class Preparation:
 
             return Plan(fingerprint(seed, *map(file_digest, lists.values())), make)
 
-        return Step(f"{net}-list", [path], {"seed": self.seed}, plan)
+        return Step(f"{net}-list", [path], {"seed": self.seed}, plan, self._named_for_all_samples(net, path))
 
     def records_step(self, net: str) -> Step:
         folder, names = layout.records_folder(net), layout.record_names(net)
@@ -215,7 +260,13 @@ class Preparation:
                 fingerprint(seed, file_digest(source)), lambda: self._write_records(net, source, seed)
             )
 
-        return Step(f"{net}-records", required, {"seed": self.seed}, plan)
+        return Step(
+            f"{net}-records",
+            required,
+            {"seed": self.seed},
+            plan,
+            self._named_for_all_samples(net, required[0]),
+        )
 
     def _write_records(self, net: str, source: Path, seed: int) -> list[Path]:
         from prepare_data.records import write_records
@@ -225,6 +276,7 @@ class Preparation:
             source, [self.work, self.faces.folder, source.parent, Path()], problems
         )
         listed = len(samples.targets) + len(problems.lines)
+        logger.info("Read %s: %s samples", source, f"{listed:,}")
         shuffled = np.random.default_rng(seed).permutation(len(samples.targets))
         counts = {}
         for name, labels in layout.record_names(net).items():

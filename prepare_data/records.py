@@ -9,8 +9,9 @@ import numpy as np
 
 from prepare_data.samples import KINDS, sample_dtype
 from tensorvision.errors import UserError
+from tensorvision.graphs.tf_errors import writing
 from tensorvision.support.files import PathLike, atomic_path
-from tensorvision.tf1 import new_graph, session_config, tf, writing
+from tensorvision.tf1 import new_graph, session_config, tf
 
 _KEYS = {"pixels": "image/encoded", "label": "image/label", "roi": "image/roi", "landmark": "image/landmark"}
 # A record lies between its length with a checksum, and its own checksum.

@@ -1,5 +1,6 @@
 """Runs a preparation step only if its outputs are missing or out of date."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,13 @@ from tensorvision.errors import UserError
 from tensorvision.support.files import folder_lock, remove_partial_files
 from tensorvision.support.shards import Shard
 
+logger = logging.getLogger(__name__)
+
 
 class MissingInput(UserError):
-    """What a step starts from is not there. Outputs that were finished earlier will still do."""
+    """What a step starts from is not there. `source` is the fingerprint of the images, if only the rest is missing."""
+
+    source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -25,19 +30,22 @@ class Plan:
     inputs: str
     make: Callable[[], Iterable[Path]]
     make_part: Callable[[Shard], None] | None = None
+    source: str | None = None  # The part of `inputs` that is the images'.
 
 
 @dataclass(frozen=True)
 class Step:
     """`outputs` are the files that it always makes, relative to the work folder.
 
-    `plan` takes the settings: those given now, over those given when the step last ran.
+    `plan` takes the settings: those given now, over those given when the step last ran. `named` are the user's
+    options that say what the outputs are made from, so that outputs from elsewhere cannot stand in for them.
     """
 
     name: str
     outputs: Sequence[Path]
     settings: Mapping[str, Any]
     plan: Callable[[dict[str, Any]], Plan]
+    named: Sequence[str] = ()
 
     def is_users_own(self, folder: Path) -> bool:
         """Whether the folder holds the outputs, made by something else, such as the original."""
@@ -55,23 +63,48 @@ class Step:
         given = {key: value for key, value in self.settings.items() if value is not None}
         return {**(stamp.settings if stamp else {}), **given}
 
-    def run(self, data: Path, work: Path) -> Path:
-        """Bring the outputs up to date, and give the folder that holds them: `work`, or `data` if ready there."""
+    def _ready_folder(self, data: Path, work: Path) -> Path | None:
+        """The folder whose outputs are the user's own, and are what is to be used."""
+        if self.named and self.is_users_own(work):
+            raise UserError(
+                f"{work / self.outputs[0]}: was made elsewhere, and not from {' and '.join(self.named)}; "
+                "name another --work for the new samples"
+            )
+        return None if self.named else next(filter(self.is_users_own, (work, data)), None)
+
+    def _earlier_folder(
+        self, missing: MissingInput, data: Path, work: Path, data_is_named: bool
+    ) -> Path | None:
+        """The folder whose finished outputs will do without their inputs, since they are of the data that is meant."""
         for folder in (work, data):
-            if self.is_users_own(folder):
+            stamp = Stamp.read(folder, self.name)
+            if stamp is None or not stamp.is_finished(folder):
+                continue
+            if missing.source is None:
+                is_meant = not self.named and (not data_is_named or folder.resolve() == data.resolve())
+            else:
+                is_meant = missing.source == stamp.source and self._settings(folder) == stamp.settings
+            if is_meant:
                 return folder
+        return None
+
+    def run(self, data: Path, work: Path, data_is_named: bool = True) -> Path:
+        """Bring the outputs up to date, and give the folder that holds them: `work`, or `data` if ready there."""
+        if folder := self._ready_folder(data, work):
+            logger.info("Using %s, which was made elsewhere, as it is", folder / self.outputs[0])
+            return folder
         settings = self._settings(work)
         try:
             plan = self.plan(settings)
-        except MissingInput:
-            for folder in (work, data):
-                if (stamp := Stamp.read(folder, self.name)) and stamp.is_finished(folder):
-                    return folder
-            raise
+        except MissingInput as missing:
+            if not (folder := self._earlier_folder(missing, data, work, data_is_named)):
+                raise
+            logger.info("Using %s as it was prepared earlier", folder / self.outputs[0])
+            return folder
         stamp = Stamp.read(work, self.name)
         if not (stamp and stamp.inputs == plan.inputs and stamp.is_finished(work)):
             with folder_lock(work):
-                stamp = Stamp(plan.inputs, settings)
+                stamp = Stamp(plan.inputs, settings, source=plan.source)
                 stamp.write(work, self.name)
                 remove_partial_files((work / self.outputs[0]).parent)
                 stamp.write(work, self.name, plan.make())
@@ -86,5 +119,5 @@ class Step:
             stamp = Stamp.read(work, self.name)
             if not self.is_users_own(work) and not (stamp and stamp.inputs == plan.inputs):
                 # So that the run which merges the shards has their settings.
-                Stamp(plan.inputs, settings).write(work, self.name)
+                Stamp(plan.inputs, settings, source=plan.source).write(work, self.name)
             plan.make_part(shard)

@@ -21,7 +21,8 @@ from tensorvision.graphs.checkpoints import assign_variables, find_checkpoint, r
 from tensorvision.hypes import Hypes, lookup
 from tensorvision.initial_values import initialize
 from tensorvision.support.files import PathLike
-from tensorvision.tf1 import tf, writing
+from tensorvision.tf1 import tf
+from tensorvision.training.event_writer import open_events
 
 logger = logging.getLogger(__name__)
 
@@ -84,11 +85,19 @@ def build_single_image_graph(hypes: Hypes, modules: Modules) -> tuple[tf.Tensor,
         return image_pl, build_inference_graph(hypes, modules, tf.expand_dims(image_pl, 0))
 
 
+def initialize_as_the_hypes_say(hypes: Hypes, sess: tf.Session) -> None:
+    """Call the encoder's ``init_function`` if it has set one, and otherwise the variables' initializers."""
+    if callable(hypes.get("init_function")):
+        hypes["init_function"](hypes)
+    else:
+        initialize(sess)
+
+
 def start_tv_session(hypes: Hypes, fill: Callable[[tf.Session], None] | None = None) -> dict[str, Any]:
     """Initialise the variables in the default session, start its queue runners, and write the graph.
 
     ``fill`` gives the variables their values instead, such as from a checkpoint. In a cluster, the other
-    workers get the chief's values, and no writer.
+    workers get no writer, and zeros until ``run_training`` gives them the chief's values.
     Returns ``sess``, ``saver``, ``summary_op``, ``writer``, ``coord`` and ``threads``.
     """
     sess = tf.get_default_session()
@@ -103,21 +112,16 @@ def start_tv_session(hypes: Hypes, fill: Callable[[tf.Session], None] | None = N
         )
     elif fill is not None:
         fill(sess)
-    elif "init_function" in hypes:
-        hypes["init_function"](hypes)
     else:
-        initialize(sess)
-    current_cluster().share_variables(sess)
+        initialize_as_the_hypes_say(hypes, sess)
     coord = tf.train.Coordinator()
     runners = tf.get_collection(tf.GraphKeys.QUEUE_RUNNERS)
     threads = tf.train.start_queue_runners(sess, coord) if runners else []
-    with writing(folder := hypes["dirs"]["output_dir"]):
-        writer = tf.summary.FileWriter(folder, sess.graph) if current_cluster().is_chief else None
     return {
         "sess": sess,
         "saver": saver,
         "summary_op": summary_op,
-        "writer": writer,
+        "writer": open_events(hypes["dirs"]["output_dir"], sess.graph),
         "coord": coord,
         "threads": threads,
     }

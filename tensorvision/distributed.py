@@ -19,6 +19,7 @@ import numpy as np
 
 from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import assign_variables
+from tensorvision.graphs.tf_errors import lost_a_peer
 from tensorvision.tf1 import session_config, tf
 
 _JOB = "worker"
@@ -27,7 +28,6 @@ _JOIN_SECONDS = 300
 _PROBE_SECONDS, _MISSED_PROBES = 2, 5
 # A worker that dies is noticed within seconds. This is for one that hangs, and must outlast the chief's evaluations.
 _SILENCE_SECONDS = 3600
-_PEER_ERRORS = (tf.errors.UnavailableError, tf.errors.DeadlineExceededError, tf.errors.AbortedError)
 
 
 @dataclass(eq=False)
@@ -63,6 +63,10 @@ class Cluster:
     def _server(self) -> tf.distribute.Server:
         # By default a call to a dead worker waits for it to come back, for ever.
         os.environ["GRPC_FAIL_FAST"] = "true"
+        # gRPC would send the workers' traffic to https_proxy, and wait for an answer for ever.
+        exempt = os.environ.get("no_grpc_proxy", os.environ.get("no_proxy", "")).split(",")  # noqa: SIM112
+        hosts = [_host_and_port(address)[0] for address in self.addresses]
+        os.environ["no_grpc_proxy"] = ",".join(dict.fromkeys(filter(None, exempt + hosts)))  # noqa: SIM112
         try:
             server = tf.distribute.Server(
                 {_JOB: list(self.addresses)}, _JOB, self.index, "grpc", self._configured(session_config())
@@ -77,6 +81,11 @@ class Cluster:
         threading.Thread(target=self._watch_peers, name="watch peers", daemon=True).start()
         return server
 
+    def join(self) -> None:
+        """Start this worker's server, and wait until the others have started theirs."""
+        if self.size > 1:
+            _ = self._server
+
     def session(self, config: tf.ConfigProto | None = None, graph: tf.Graph | None = None) -> tf.Session:
         """A session on this worker. The first one waits for the others to start."""
         config = config or session_config()
@@ -84,7 +93,7 @@ class Cluster:
             return tf.Session(config=config, graph=graph)
         return tf.Session(self._server.target, graph, self._configured(config))
 
-    def _all_reduce(self, tensor: tf.Tensor, final_op: str) -> tf.Tensor:
+    def _all_reduce(self, tensor: tf.Tensor, final_op: str, timeout: float) -> tf.Tensor:
         self._last_instance_key += 1
         with tf.device("/cpu:0"):
             return tf.raw_ops.CollectiveReduceV2(
@@ -96,7 +105,7 @@ class Cluster:
                 merge_op="Add",
                 final_op=final_op,
                 communication_hint="ring",
-                timeout_seconds=_SILENCE_SECONDS,
+                timeout_seconds=timeout,
             )
 
     def average(self, gradients: Sequence[tf.Tensor | None]) -> list[tf.Tensor | None]:
@@ -106,7 +115,9 @@ class Cluster:
         with tf.name_scope("all_reduce"):
             dense = [tf.convert_to_tensor(gradient) for gradient in gradients if gradient is not None]
             # One message for all: each exchange costs a round trip.
-            mean = self._all_reduce(tf.concat([tf.reshape(gradient, [-1]) for gradient in dense], 0), "Div")
+            mean = self._all_reduce(
+                tf.concat([tf.reshape(gradient, [-1]) for gradient in dense], 0), "Div", _SILENCE_SECONDS
+            )
             parts = tf.split(mean, tf.stack([tf.size(gradient) for gradient in dense]), num=len(dense))
             means = (
                 tf.reshape(part, tf.shape(gradient)) for part, gradient in zip(parts, dense, strict=True)
@@ -117,15 +128,15 @@ class Cluster:
     def _side_session(self) -> tf.Session:
         return self.session(graph=tf.Graph())
 
-    def sum(self, value: np.ndarray) -> np.ndarray:
-        """The sum over the workers of a float or integer array. It waits for all of them."""
+    def sum(self, value: np.ndarray, patient: bool = False) -> np.ndarray:
+        """The sum over the workers of a float or integer array. If `patient`, it waits for as long as they live."""
         if self.size == 1:
             return value
-        kind = (value.dtype, value.shape)
+        kind = (value.dtype, value.shape, patient)
         if kind not in self._sums:
             with self._side_session.graph.as_default():
                 given = tf.placeholder(value.dtype, value.shape)
-                self._sums[kind] = given, self._all_reduce(given, "Id")
+                self._sums[kind] = given, self._all_reduce(given, "Id", 0 if patient else _SILENCE_SECONDS)
         given, total = self._sums[kind]
         with self.peer_failures():
             return np.asarray(self._side_session.run(total, {given: value}))
@@ -135,7 +146,8 @@ class Cluster:
         return bool(self.sum(np.array([flag], np.int64))[0])
 
     def barrier(self) -> None:
-        self.any(False)
+        """Wait for the others, however long their work takes."""
+        self.sum(np.zeros(1, np.int64), patient=True)
 
     def from_chief(self, value: np.ndarray) -> np.ndarray:
         return self.sum(value if self.is_chief else np.zeros_like(value))
@@ -156,7 +168,7 @@ class Cluster:
         try:
             yield
         except tf.errors.OpError as error:
-            if self.size == 1 or not (isinstance(error, _PEER_ERRORS) or "ollective" in error.message):
+            if self.size == 1 or not lost_a_peer(error):
                 raise
             raise UserError(_lost(self._others)) from error
         finally:

@@ -16,9 +16,9 @@ from tensorvision.hypes import Hypes, lookup
 from tensorvision.images import IMAGE_SUFFIXES, write_rgb
 from tensorvision.schedule import Schedule
 from tensorvision.tf1 import tf
-from tensorvision.training.event_writer import flush_events
+from tensorvision.training.event_writer import flush_events, write_scalars
+from tensorvision.training.validation import Figures
 
-Figures = Sequence[tuple[str, float]]
 Pictures = Sequence[tuple[str, np.ndarray]]
 
 logger = logging.getLogger(__name__)
@@ -77,18 +77,18 @@ class Reporter:
         """Write a step's scalars, and the graph's own summaries if there are any."""
         if summaries is not None:
             self._writer.add_summary(summaries, step)
-        self._scalars("training", [("total_loss", loss), ("learning_rate", rate)], step)
+        write_scalars(self._writer, "training", [("total_loss", loss), ("learning_rate", rate)], step)
         for kind, pairs in figures.items():
-            self._scalars(f"Eval/{kind}", pairs, step)
+            write_scalars(self._writer, f"Eval/{kind}", pairs, step)
         flush_events(self._writer)
 
     def evaluation(self, step: int, figures: Figures, pictures: Pictures | None) -> None:
         """Log and write the ``eval`` plug-in's results, and its first picture."""
         smoothed = _smoothed(self._evaluation_smoother, figures)
         for kind, mark, pairs in (("raw", "(raw)   ", figures), ("smoothed", "(smooth)", smoothed)):
-            logger.info("%s results:", kind.capitalize())
+            logger.info("%s results after step %d:", kind.capitalize(), step)
             print_eval_dict(pairs, prefix=mark)
-            self._scalars(f"Evaluation/{kind}", pairs, step)
+            write_scalars(self._writer, f"Evaluation/{kind}", pairs, step)
         self._pictures = pictures or []
         if self._pictures:
             name, image = self._pictures[0]
@@ -104,10 +104,6 @@ class Reporter:
     def save_latest_pictures(self, step: int) -> None:
         """Save all pictures of the latest evaluation, if there has been one."""
         save_pictures(self._image_dir / f"{step}_images", self._pictures)
-
-    def _scalars(self, section: str, figures: Figures, step: int) -> None:
-        values = [{"tag": f"{section}/{name}", "simple_value": float(value)} for name, value in figures]
-        self._writer.add_summary(tf.Summary(value=values), step)
 
 
 def _smoothed(smoother: ExpoSmoother | MedianSmoother, figures: Figures) -> Figures:

@@ -9,10 +9,9 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorvision.errors import UserError
 from tensorvision.support.parallel import core_count
 
-__all__ = ["bind", "new_graph", "on_cpu", "python_cause", "session_config", "slim", "tf", "writing"]
+__all__ = ["bind", "new_graph", "on_cpu", "session_config", "slim", "tf"]
 
 
 @contextlib.contextmanager
@@ -80,22 +79,6 @@ def session_config(threads: int | None = None) -> tf.ConfigProto:
     if _gpus_hidden.get():
         config.device_count["GPU"] = 0
     return config
-
-
-@contextlib.contextmanager
-def writing(path: object) -> Iterator[None]:
-    """Turn TensorFlow's failure to write `path`, as on a full disk, into one line."""
-    try:
-        yield
-    except (tf.errors.OpError, RuntimeError) as error:  # The event writer raises the second.
-        cause = getattr(error, "message", str(error)).split("\n\t")[0].rpartition(";")[2].strip()
-        raise UserError(f"{path}: could not be written: {cause}") from error
-
-
-def python_cause(message: str) -> str:
-    """From the message of a Python op's failure, the line that names the Python error."""
-    lines = message.strip().splitlines()
-    return next((line for line in lines if "Error: " in line), lines[0])
 
 
 def bind(

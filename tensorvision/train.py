@@ -9,23 +9,25 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tensorvision import core
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.feeding import supervised
 from tensorvision.frame import fine_tuning, plugins, runs, stored_runs
-from tensorvision.frame.loop import run_training
+from tensorvision.frame.hooks import hooks_of
+from tensorvision.frame.identity import validation_identity
 from tensorvision.frame.plugins import Modules
-from tensorvision.frame.runs import initialize_training_folder
+from tensorvision.frame.run_folders import initialize_training_folder, is_reused, write_hypes
 from tensorvision.frame.smoothing import ExpoSmoother, MedianSmoother
+from tensorvision.frame.task import Feeding, PluginTask, store_of
 from tensorvision.graphs.checkpoints import find_checkpoint, restore
 from tensorvision.graphs.walk import ancestors
-from tensorvision.hypes import Hypes, as_path, lookup, seed_of
-from tensorvision.support.files import PathLike, folder_lock
-from tensorvision.support.log_files import close_log_files, create_filewrite_handler
-from tensorvision.tf1 import new_graph, tf, writing
+from tensorvision.hypes import Hypes, as_path, lookup, seed_of, storable
+from tensorvision.support.files import PathLike
+from tensorvision.support.log_files import close_log_files, create_filewrite_handler, logging_to_a_later_file
+from tensorvision.tf1 import new_graph, tf
+from tensorvision.training.loop import owning, resume_point, run_loop
+from tensorvision.training.validation import was_validated
 
 __all__ = [
     "ExpoSmoother",
@@ -48,19 +50,35 @@ def maybe_download_and_extract(hypes: Hypes) -> None:
 
 def start_run(hypes: Hypes) -> Path:
     """Check the hypes (after ``set_dirs``) and the data, make the run's folder, and train. Returns the folder."""
-    modules = plugins.load_modules_from_hypes(hypes)
-    plugins.check_hypes(hypes, modules)
-    plugins.call_hooks(modules, "maybe_download_and_extract", hypes)
-    plugins.call_hooks(modules, "check_data", hypes)
-    if current_cluster().is_chief:
-        if source := lookup(hypes, "solver.init_from"):
+    with logging_to_a_later_file() as start_log, contextlib.ExitStack() as stack:
+        modules = plugins.load_modules_from_hypes(hypes)
+        plugins.check_hypes(hypes, modules)
+        current_cluster().join()
+        plugins.call_hooks(modules, "maybe_download_and_extract", hypes)
+        if current_cluster().is_chief and (source := lookup(hypes, "solver.init_from")):
             hypes["solver"]["init_from"] = str(find_checkpoint(as_path(source)).resolve())
-        initialize_training_folder(hypes)
-        logger.info("The run's folder is %s", hypes["dirs"]["output_dir"])
-    try:
-        _begin(hypes, modules)
-    finally:
-        close_log_files(hypes["dirs"]["output_dir"])
+        stored = storable(hypes)  # before plug-ins keep their own things in them
+        plugins.call_hooks(modules, "check_data", hypes)
+
+        def make_folder() -> None:
+            initialize_training_folder(stored, logging=False)
+            runs.point_at(hypes, folder := Path(stored["dirs"]["output_dir"]))
+            stack.callback(close_log_files, folder)
+            start_log(folder / "output.log")
+            logger.info("The run's folder is %s", folder)
+
+        def fill(tv_graph: dict[str, Any], sess: tf.Session) -> None:
+            _start_weights(hypes, tv_graph, sess)
+            if is_reused(
+                hypes["dirs"]["output_dir"]
+            ):  # only now is it known that a run can take the old one's place
+                make_folder()
+
+        runs.point_at(hypes, Path(hypes["dirs"]["output_dir"]))
+        if current_cluster().is_chief and not is_reused(hypes["dirs"]["output_dir"]):
+            make_folder()
+        with owning(hypes["dirs"]["output_dir"]):
+            _train(hypes, modules, fill, 0)
     return Path(hypes["dirs"]["output_dir"])
 
 
@@ -68,8 +86,11 @@ def do_training(hypes: Hypes) -> None:
     """Train from step 0, in the folder that ``initialize_training_folder`` has made."""
     modules = plugins.load_modules_from_hypes(hypes)
     plugins.check_hypes(hypes, modules)
-    plugins.call_hooks(modules, "check_data", hypes)
-    _begin(hypes, modules)
+    with owning(folder := hypes["dirs"]["output_dir"]):
+        if current_cluster().is_chief and store_of(hypes).present():
+            raise UserError(f"{folder}: already holds checkpoints; use continue_training, or another folder")
+        plugins.call_hooks(modules, "check_data", hypes)
+        _train(hypes, modules, functools.partial(_start_weights, hypes), 0)
 
 
 def continue_training(
@@ -77,45 +98,58 @@ def continue_training(
 ) -> None:
     """Go on after a run's latest checkpoint, with the run's own hypes and plug-in copies.
 
-    ``changes``, such as a higher ``solver.max_steps``, are merged into the run's hypes for good.
+    ``changes``, such as a higher ``solver.max_steps``, are merged into the run's hypes for good. Plug-ins that are
+    neither stock ones nor from a run trained here need ``trust_code``.
     """
-    folder = stored_runs.find_run(logdir)
-    cluster = current_cluster()
-    with _lock(folder):
+    folder, cluster = stored_runs.find_run(logdir), current_cluster()
+    hypes, modules = stored_runs.open_run(folder, changes, trust_code=trust_code)
+    plugins.check_hypes(hypes, modules)
+    stored = storable(hypes)  # before plug-ins keep their own things in them
+    with owning(folder), contextlib.ExitStack() as stack:
+        if cluster.is_chief:
+            create_filewrite_handler(folder / "output.log", mode="a")
+            stack.callback(close_log_files, folder)
         # The other workers need only the run's model_files.
-        prefix = _latest_checkpoint(logdir, folder) if cluster.is_chief else None
-        hypes, modules = stored_runs.open_run(folder, changes, trust_code=trust_code)
-        plugins.check_hypes(hypes, modules)
-        start_step = int(cluster.from_chief(np.array([core.step_of(prefix) + 1 if prefix else 0]))[0])
-        if start_step >= hypes["solver"]["max_steps"]:
+        prefix, done = resume_point(store_of(hypes))
+        if cluster.is_chief:
+            _require_latest(Path(logdir).expanduser(), folder, prefix)
+        plugins.call_hooks(modules, "check_data", hypes)
+        unfinished = cluster.is_chief and not was_validated(folder, done, validation_identity(hypes, modules))
+        if done >= hypes["solver"]["max_steps"] and not cluster.any(unfinished):
             logger.info("%s has done all its steps. Raise solver.max_steps with --mod to go on.", folder)
             return
-        plugins.call_hooks(modules, "check_data", hypes)
 
         def fill(_: dict[str, Any], sess: tf.Session) -> None:
             logger.info("Continuing from %s", prefix)
             restore(sess, str(prefix))
             if changes:  # only now is it known that they fit the checkpoint
-                runs.write_hypes(hypes, folder / runs.FILES_DIR)
+                write_hypes(stored, folder / runs.FILES_DIR)
 
-        if cluster.is_chief:
-            create_filewrite_handler(folder / "output.log", mode="a")
-        try:
-            _train(hypes, modules, fill, start_step)
-        finally:
-            close_log_files(folder)
+        _train(hypes, modules, fill, done)
 
 
-def _latest_checkpoint(logdir: PathLike, folder: Path) -> Path:
-    prefix = find_checkpoint(folder)
-    if find_checkpoint(Path(logdir).expanduser()).resolve() != prefix:
-        raise UserError(f"{logdir}: a run goes on from its latest checkpoint; start a new run with --init")
-    return prefix
+def run_training(
+    hypes: Hypes,
+    modules: Modules,
+    tv_graph: dict[str, Any],
+    tv_sess: dict[str, Any],
+    start_step: int = 0,
+    feeding: Feeding = contextlib.nullcontext,
+) -> None:
+    """Train from ``start_step`` to the last step, logging, saving and evaluating as the hypes say.
+
+    ``tv_graph`` is ``build_training_graph``'s dict, with ``image_pl`` and ``inf_out`` added, and ``tv_sess`` is
+    ``start_tv_session``'s. ``feeding``, which the original lacks, runs the input's threads if the caller does not.
+    """
+    task, store = PluginTask(hypes, modules, tv_graph, tv_sess, feeding), store_of(hypes)
+    run_loop(task, store, hooks_of(task, store, tv_sess), tv_sess["writer"], start_step)
 
 
-def _lock(folder: PathLike) -> contextlib.AbstractContextManager[None]:
-    """Only the chief writes, so only it keeps other runs out."""
-    return folder_lock(folder) if current_cluster().is_chief else contextlib.nullcontext()
+def _require_latest(given: Path, folder: Path, latest: Path | None) -> None:
+    if latest is None:
+        raise UserError(f"{folder}: holds no checkpoint to go on from")
+    if given.resolve() != folder and find_checkpoint(given).resolve() != latest:
+        raise UserError(f"{given}: a run goes on from its latest checkpoint; start a new run with --init")
 
 
 def _require_averaging(train_op: tf.Operation) -> None:
@@ -126,34 +160,33 @@ def _require_averaging(train_op: tf.Operation) -> None:
         )
 
 
-def _begin(hypes: Hypes, modules: Modules) -> None:
-    source = lookup(hypes, "solver.init_from")
-    with _lock(hypes["dirs"]["output_dir"]):
-        _train(
-            hypes, modules, functools.partial(fine_tuning.start_from, as_path(source)) if source else None, 0
-        )
+def _start_weights(hypes: Hypes, tv_graph: dict[str, Any], sess: tf.Session) -> None:
+    if source := lookup(hypes, "solver.init_from"):
+        fine_tuning.start_from(as_path(source), tv_graph, sess)
+    else:
+        core.initialize_as_the_hypes_say(hypes, sess)
 
 
 def _train(
-    hypes: Hypes, modules: Modules, fill: Callable[[dict[str, Any], tf.Session], None] | None, start_step: int
+    hypes: Hypes, modules: Modules, fill: Callable[[dict[str, Any], tf.Session], None], done: int
 ) -> None:
+    current_cluster().barrier()  # one of them may have been fetching data
     with plugins.missing_keys_named(), new_graph(), current_cluster().session() as sess:
         tf.set_random_seed(seed_of(hypes))
         with tf.name_scope("Queues"):
             queue = modules["input"].create_queues(hypes, "train")
         tv_graph = core.build_training_graph(hypes, queue, modules)
         _require_averaging(tv_graph["train_op"])
-        tv_sess = core.start_tv_session(hypes, functools.partial(fill, tv_graph) if fill else None)
+        tv_sess = core.start_tv_session(hypes, functools.partial(fill, tv_graph))
         try:
             with tf.variable_scope("", reuse=True, auxiliary_name_scope=False):
                 tv_graph["image_pl"], tv_graph["inf_out"] = core.build_single_image_graph(hypes, modules)
-            with supervised(
-                sess, queue, lambda: modules["input"].start_enqueuing_threads(hypes, queue, "train", sess)
-            ):
-                run_training(hypes, modules, tv_graph, tv_sess, start_step)
+            start_threads = functools.partial(
+                modules["input"].start_enqueuing_threads, hypes, queue, "train", sess
+            )
+            run_training(
+                hypes, modules, tv_graph, tv_sess, done, lambda: supervised(sess, queue, start_threads)
+            )
         finally:
             tv_sess["coord"].request_stop()
             tv_sess["coord"].join(tv_sess["threads"])
-            if tv_sess["writer"] is not None:
-                with writing(hypes["dirs"]["output_dir"]):
-                    tv_sess["writer"].close()

@@ -7,6 +7,7 @@ if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from tensorvision.support import scripting
+from tensorvision.support.outputs import check_named
 from tensorvision.support.quick_start import import_tensorflow
 
 
@@ -19,8 +20,11 @@ def main() -> int:
     arguments = parser.parse_args()
 
     import_tensorflow()
+    from tensorvision.graphs.checkpoints import checkpoint_files, find_checkpoint
     from train_models.training.comparison import compare_checkpoint
 
+    prefix = find_checkpoint(arguments.checkpoint)
+    check_named([arguments.json], [*checkpoint_files(prefix), prefix.with_name("checkpoint")])
     return compare_checkpoint(arguments.checkpoint).publish(arguments.json)
 
 

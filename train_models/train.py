@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,12 +13,15 @@ from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.graphs import checkpoints
 from tensorvision.support.console import log_to_console
-from tensorvision.support.files import PathLike, folder_lock
+from tensorvision.support.files import PathLike
 from tensorvision.tf1 import new_graph, tf
+from tensorvision.training.event_writer import open_events
+from tensorvision.training.loop import owning, resume_point, run_loop
+from tensorvision.training.time_left import TimeLeft
 from train_models.MTCNN_config import config
 from train_models.nets.architectures import ARCHITECTURES, Architecture
 from train_models.nets.defaults import LOG_DIR, SEED
-from train_models.training.epoch_checkpoints import EpochSaver, saved_checkpoints, saved_step
+from train_models.training.checkpoint_names import store_at
 from train_models.training.graph import (
     NetFactory,
     build_training_graph,
@@ -28,11 +30,11 @@ from train_models.training.graph import (
     train_model,
 )
 from train_models.training.recipe import Recipe
-from train_models.training.training_loop import TrainingLoop, summary_writer, training_config
+from train_models.training.task import EPOCHS_PER_SAVE, FaceLog, FaceTask, training_config
 from train_models.training.training_set import TrainingSet
 from train_models.weights import load_weights
 
-__all__ = ["checkpoint_to_resume", "image_color_distort", "steps_per_epoch", "train", "train_model"]
+__all__ = ["image_color_distort", "refuse_to_overwrite", "steps_per_epoch", "train", "train_model"]
 
 logger = logging.getLogger(__name__)
 
@@ -41,14 +43,12 @@ def steps_per_epoch(samples: int) -> int:
     return int(samples / current_cluster().size / config.BATCH_SIZE + 1)
 
 
-def checkpoint_to_resume(prefix: Path, resume: bool) -> Path | None:
-    """The net's newest checkpoint, if it has one. Without `resume`, having one is an error."""
-    saved = saved_checkpoints(prefix)
-    if saved and not resume:
+def refuse_to_overwrite(prefix: Path) -> None:
+    """A new run must not begin among the checkpoints of an old one."""
+    if current_cluster().is_chief and (saved := store_at(prefix).present()):
         raise UserError(
             f"{prefix.parent}: already holds {saved[-1].name}; use --resume, or another --model-dir"
         )
-    return saved[-1] if saved else None
 
 
 def train(
@@ -91,11 +91,11 @@ def train(
     epoch_steps = steps_per_epoch(training_set.samples)
     total_steps = epoch_steps * end_epoch
 
-    with contextlib.ExitStack() as stack:
-        if cluster.is_chief:
-            stack.enter_context(folder_lock(prefix.parent))
-        checkpoint = checkpoint_to_resume(prefix, resume) if cluster.is_chief else None
-        first_step = int(cluster.from_chief(np.array([saved_step(checkpoint) if checkpoint else 0]))[0])
+    with owning(prefix.parent), contextlib.ExitStack() as stack:
+        if not resume:
+            refuse_to_overwrite(prefix)
+        store = store_at(prefix, epoch_steps)
+        checkpoint, first_step = resume_point(store)
         if first_step >= total_steps:
             logger.info(
                 f"{net} has already had its {end_epoch} epochs ({total_steps:,} steps) in {prefix.parent}"
@@ -106,7 +106,6 @@ def train(
         if architecture != ARCHITECTURES[net]:
             net_factory = functools.partial(net_factory, architecture=architecture)
         recipe = Recipe.of(net, base_dir, seed, base_lr, color_distort, None if checkpoint else init)
-        _check_workers_agree(recipe, architecture, total_steps)
         if cluster.is_chief:
             _record(recipe, prefix.parent, resumed=checkpoint is not None)
 
@@ -127,18 +126,29 @@ def train(
             checkpoints.assign_variables(sess, start.variables)
         if not training_set.has_landmarks:
             _clear_landmark_head(sess, architecture)
-        cluster.share_variables(sess)
         origin = (
             f"resuming {checkpoint}" if checkpoint else f"from the weights {init}" if init else "from scratch"
         )
         logger.info(f"Training {net} on {training_set.samples:,} samples for {total_steps:,} steps, {origin}")
 
-        writer = None
-        if cluster.is_chief:
-            writer = stack.enter_context(summary_writer(Path(log_dir, net), tf_graph, first_step))
-        saver = EpochSaver(prefix, graph.saver, epoch_steps)
-        loop = TrainingLoop(sess, graph, batches, saver, writer, seed, display, histogram_interval or display)
-        loop.run(first_step, total_steps)
+        identity = {
+            "records": recipe.records,
+            "settings": [seed, base_lr, color_distort, recipe.config, total_steps],
+            "starting weights": architecture.stored_form(),
+        }
+        task = FaceTask(
+            net,
+            sess,
+            graph,
+            batches,
+            total_steps=total_steps,
+            steps_per_save=EPOCHS_PER_SAVE * epoch_steps,
+            seed=seed,
+            histogram_interval=histogram_interval or display,
+            identity=identity,
+        )
+        writer = open_events(Path(log_dir, net), tf_graph)
+        run_loop(task, store, [FaceLog(task, writer, display), TimeLeft(total_steps)], writer, first_step)
 
 
 def _record(recipe: Recipe, folder: Path, resumed: bool) -> None:
@@ -150,17 +160,6 @@ def _record(recipe: Recipe, folder: Path, resumed: bool) -> None:
     # Weights that were trained elsewhere do not follow from any recipe, and must not be taken for ours.
     if earlier or not resumed:
         recipe.write(folder)
-
-
-def _check_workers_agree(recipe: Recipe, architecture: Architecture, total_steps: int) -> None:
-    cluster = current_cluster()
-    own = np.array(
-        [zlib.crc32(repr((replace(recipe, init=None), architecture, total_steps)).encode())], np.int64
-    )
-    if cluster.any(bool(cluster.from_chief(own) != own)):
-        raise UserError(
-            "the workers differ in their records, --seed, --lr, --epochs or --init; give all the same"
-        )
 
 
 def _clear_landmark_head(sess: tf.Session, architecture: Architecture) -> None:

@@ -30,7 +30,7 @@ class NetWeights:
     def digest(self) -> str:
         """A SHA-256 of the generation and the values, whichever files they came from."""
         values = b"".join(value.tobytes() for _, value in sorted(self.variables.items()))
-        return hashlib.sha256(repr(self.architecture).encode() + values).hexdigest()
+        return hashlib.sha256(self.architecture.stored_form().encode() + values).hexdigest()
 
 
 def load_weights(source: PathLike, net: str) -> NetWeights:

@@ -133,11 +133,11 @@ def load_modules_from_hypes(hypes: Hypes, postfix: str = "") -> Modules:
     return load_modules(files, postfix)
 
 
-def call_hooks(modules: Modules, hook: str, hypes: Hypes) -> None:
+def call_hooks(modules: Modules, hook: str, hypes: Hypes, *more: object) -> None:
     """Call the function ``hook`` of each plug-in that has one."""
     for module in modules.values():
         if hasattr(module, hook):
-            getattr(module, hook)(hypes)
+            getattr(module, hook)(hypes, *more)
 
 
 def check_hypes(hypes: Hypes, modules: Modules) -> None:

@@ -1,30 +1,25 @@
-"""Run folders: naming and making one."""
+"""A new run's hypes, and the names of its folders. TensorFlow is not needed."""
 
 from __future__ import annotations
 
-import itertools
 import logging
 import re
-import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tensorvision.errors import UserError
-from tensorvision.frame import trust
 from tensorvision.frame.environment import folder_from
-from tensorvision.frame.plugins import BUNDLED, ROLES, plugin_files
-from tensorvision.hypes import Hypes, as_path, lookup, read_hypes, storable, with_changes
-from tensorvision.support.files import PathLike, atomic_path, folder_lock, write_json
-from tensorvision.support.log_files import create_filewrite_handler
+from tensorvision.frame.plugins import BUNDLED
+from tensorvision.hypes import Hypes, as_path, read_hypes, with_changes
+from tensorvision.support.files import PathLike
 
 FORMAT_VERSION = 1
 FILES_DIR = "model_files"
-BEST_DIR = "best"
 DEBUG_RUN = "debug"
 _TIME_FORMAT = "%Y_%m_%d_%H.%M"
-_ENDS_IN_TIME = re.compile(r".*_\d{4}_\d\d_\d\d_\d\d\.\d\d")
+ENDS_IN_TIME = re.compile(r".*_\d{4}_\d\d_\d\d_\d\d\.\d\d")
 
 logger = logging.getLogger(__name__)
 
@@ -80,56 +75,6 @@ def new_hypes(
     hypes = with_changes(read_hypes(path), changes)
     set_dirs(hypes, path, *placing, **named_placing)
     return hypes
-
-
-def initialize_training_folder(hypes: Hypes, files_dir: str = FILES_DIR, logging: bool = True) -> None:
-    """Make the run's folder, with copies of the hypes and the plug-ins; with ``logging``, start ``output.log``.
-
-    If another run has the same minute in its name, ``output_dir`` gets a number.
-    """
-    files = plugin_files(hypes)
-    wanted, source = Path(hypes["dirs"]["output_dir"]), lookup(hypes, "solver.init_from")
-    if source and as_path(source).resolve().is_relative_to(wanted.resolve()) and wanted.name == DEBUG_RUN:
-        raise UserError(
-            f"{wanted}: would be cleared, but holds the weights to start from; add --save or --name"
-        )
-    folder = _claim(wanted, files_dir)
-    point_at(hypes, folder)
-    (folder / "images").mkdir(exist_ok=True)
-    for name, file in files.items():
-        with atomic_path(folder / files_dir / ROLES[name].copy) as copy:
-            shutil.copyfile(file, copy)
-    if not all(map(trust.is_stock, files.values())):
-        trust.note_trained_here(hypes, files.values())
-    hypes["format_version"] = FORMAT_VERSION
-    write_hypes(hypes, folder / files_dir)
-    if logging:
-        create_filewrite_handler(folder / "output.log")
-
-
-def write_hypes(hypes: Hypes, folder: Path) -> None:
-    """Write ``hypes.json``, without what only exists while running."""
-    write_json(folder / "hypes.json", storable(hypes), sort_keys=True)
-
-
-def _claim(wanted: Path, files_dir: str) -> Path:
-    if wanted.name == DEBUG_RUN:
-        with folder_lock(wanted):
-            for pattern in ("model.ckpt-*", "checkpoint", "events.out.tfevents.*", f"{BEST_DIR}/*"):
-                for stale in wanted.glob(pattern):
-                    shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
-        return wanted
-    folder, numbers = wanted, itertools.count(2)
-    while True:
-        try:
-            (folder / files_dir).mkdir(parents=True)  # succeeds for only one of several processes
-            return folder
-        except FileExistsError:
-            if not _ENDS_IN_TIME.fullmatch(wanted.name):
-                raise UserError(
-                    f"{wanted}: already holds a run; use tv-continue, or another folder"
-                ) from None
-            folder = wanted.with_name(f"{wanted.name}_{next(numbers)}")
 
 
 def point_at(hypes: Hypes, folder: Path) -> None:

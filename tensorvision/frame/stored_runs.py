@@ -12,9 +12,10 @@ from tensorvision.errors import UserError
 from tensorvision.frame import trust
 from tensorvision.frame.environment import folder_from
 from tensorvision.frame.plugins import BUNDLED, ROLES, Modules, add_paths_to_sys, load_modules
-from tensorvision.frame.runs import BEST_DIR, FILES_DIR, FORMAT_VERSION, default_folder, point_at
+from tensorvision.frame.runs import FILES_DIR, FORMAT_VERSION, default_folder, point_at
 from tensorvision.hypes import Hypes, as_path, changed_keys, lookup, read_hypes, with_changes
 from tensorvision.support.files import PathLike, read_versioned_json
+from tensorvision.training.validation import BEST_DIR
 
 # A run has its own plug-ins, weights and folder.
 _SETTLED_KEYS = ("path", "solver.init_from", "dirs.output_dir", "dirs.image_dir", "dirs.base_path")

@@ -7,14 +7,16 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
 from tensorvision.errors import UserError
+from tensorvision.graphs.tf_errors import writing
 from tensorvision.support.files import PathLike, read_text, write_text
-from tensorvision.tf1 import tf, writing
+from tensorvision.tf1 import tf
 
 # TensorFlow has no public name for the message in a `checkpoint` file.
 CheckpointState = type(tf.train.generate_checkpoint_state_proto(".", "any"))
@@ -22,6 +24,10 @@ CheckpointState = type(tf.train.generate_checkpoint_state_proto(".", "any"))
 _FILE_SUFFIX = re.compile(r"\.(meta|index|data-\d+-of-\d+)$")
 _STAGING = ".partial-checkpoint"
 _ADVICE = "copy or download it again"
+
+
+class Damaged(UserError):
+    """A checkpoint's file is there, but cannot be read as one."""
 
 
 def _numbers(prefix: Path) -> list[int]:
@@ -42,19 +48,26 @@ def checkpoint_files(prefix: PathLike) -> list[Path]:
     return sorted(files, key=lambda file: file.suffix == ".index")
 
 
+def _read_state(folder: PathLike) -> Any:
+    state, file = CheckpointState(), Path(folder) / "checkpoint"
+    if file.is_file():
+        with contextlib.suppress(text_format.ParseError, UserError):
+            text_format.Merge(read_text(file), state)
+    return state
+
+
+def times_written(folder: PathLike) -> dict[str, float]:
+    """When each checkpoint was written, by its name, as far as the folder's `checkpoint` file says."""
+    state = _read_state(folder)
+    return dict(zip(state.all_model_checkpoint_paths, state.all_model_checkpoint_timestamps, strict=False))
+
+
 def latest_checkpoint(folder: PathLike) -> Path | None:
     """The checkpoint that the folder's `checkpoint` file names, if it is there; else the highest numbered."""
     present = list_checkpoints(folder)
-    state_file = Path(folder) / "checkpoint"
-    if state_file.is_file():
-        state = tf.train.generate_checkpoint_state_proto(".", "unnamed")
-        with contextlib.suppress(text_format.ParseError):
-            text_format.Merge(read_text(state_file), state)
-        # Only the base name counts: the folder may have come from another machine.
-        named = Path(folder) / re.split(r"[\\/]", state.model_checkpoint_path)[-1]
-        if named in present:
-            return named
-    return present[-1] if present else None
+    # Only the base name counts: the folder may have come from another machine.
+    named = Path(folder) / re.split(r"[\\/]", _read_state(folder).model_checkpoint_path)[-1]
+    return named if named in present else present[-1] if present else None
 
 
 def find_checkpoint(path: PathLike) -> Path:
@@ -91,7 +104,7 @@ def _reading_data(prefix: PathLike) -> Iterator[None]:
     except (tf.errors.OpError, RuntimeError, IndexError) as error:
         data = [file for file in checkpoint_files(prefix) if file.suffix.startswith(".data")]
         message = describe_damage(data[0]) if data else f"{prefix}: its .data file is missing; {_ADVICE}"
-        raise UserError(message) from error
+        raise Damaged(message) from error
 
 
 @contextlib.contextmanager
@@ -116,7 +129,7 @@ def _reader(prefix: PathLike) -> Iterator["tf.train.CheckpointReader"]:
         try:
             reader = tf.train.NewCheckpointReader(readable)
         except (tf.errors.OpError, RuntimeError, ValueError) as error:
-            raise UserError(describe_damage(f"{prefix}.index")) from error
+            raise Damaged(describe_damage(f"{prefix}.index")) from error
         yield reader
 
 
@@ -146,9 +159,9 @@ def read_meta_graph(prefix: PathLike) -> tf.MetaGraphDef:
     try:
         meta_graph = tf.MetaGraphDef.FromString(path.read_bytes())
     except DecodeError as error:
-        raise UserError(describe_damage(path)) from error
+        raise Damaged(describe_damage(path)) from error
     if not meta_graph.graph_def.node:
-        raise UserError(describe_damage(path))
+        raise Damaged(describe_damage(path))
     return meta_graph
 
 
@@ -186,7 +199,14 @@ def remove_checkpoint(prefix: PathLike) -> None:
 
 
 def save_checkpoint(saver: tf.train.Saver, sess: tf.Session, prefix: PathLike) -> Path:
-    """Write `prefix.*`, and name it in the folder's `checkpoint` file. Other checkpoints are left alone."""
+    """`write_checkpoint`, and name it as the latest in the folder's `checkpoint` file."""
+    write_checkpoint(saver, sess, prefix)
+    write_state(Path(prefix))
+    return Path(prefix)
+
+
+def write_checkpoint(saver: tf.train.Saver, sess: tf.Session, prefix: PathLike) -> None:
+    """Write `prefix.*`. Other checkpoints are left alone."""
     prefix = Path(prefix)
     staging = prefix.parent / _STAGING
     shutil.rmtree(staging, ignore_errors=True)
@@ -202,12 +222,13 @@ def save_checkpoint(saver: tf.train.Saver, sess: tf.Session, prefix: PathLike) -
             file.replace(prefix.with_name(file.name))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-    write_state(prefix)
-    return prefix
 
 
-def write_state(prefix: Path) -> None:
-    """Write the folder's `checkpoint` file: `prefix` as the latest, and the others that are there."""
-    older = [other.name for other in list_checkpoints(prefix.parent) if other != prefix]
-    state = tf.train.generate_checkpoint_state_proto(".", prefix.name, older)
-    write_text(prefix.parent / "checkpoint", text_format.MessageToString(state))
+def write_state(latest: Path, times: Mapping[str, float] | None = None) -> None:
+    """Write the folder's `checkpoint` file: the latest, and the others with the `times` when they were written."""
+    names = list(times or (prefix.name for prefix in list_checkpoints(latest.parent)))
+    names.sort(key=latest.name.__eq__)
+    state = tf.train.generate_checkpoint_state_proto(
+        ".", latest.name, names, times and [times[name] for name in names]
+    )
+    write_text(latest.parent / "checkpoint", text_format.MessageToString(state))

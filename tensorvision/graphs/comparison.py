@@ -1,12 +1,15 @@
 """The report of a checkpoint beside the port: what was compared, and each difference."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tensorvision.graphs.foreign import Unrunnable
 from tensorvision.support.files import PathLike, write_json
+from tensorvision.support.outputs import STANDARD_OUTPUT
 
 FORMAT_VERSION = 1
 _MOST_LINES_SHOWN = 30
@@ -46,13 +49,28 @@ class Report:
             if count > _MOST_LINES_SHOWN:
                 lines.append(f"  - and {count - _MOST_LINES_SHOWN} more; --json lists them all")
             lines += (f"  note: {note}" for note in section.notes)
-        lines.append("The checkpoint and the port " + ("agree." if self.agrees else "differ."))
-        return "\n".join(lines)
+        return "\n".join([*lines, self._verdict()])
+
+    def _verdict(self) -> str:
+        if not self.agrees:
+            return "The checkpoint and the port differ."
+        done, left = (
+            ", ".join(
+                section.title.lower() for section in self.sections if bool(section.compared) == was_compared
+            )
+            for was_compared in (True, False)
+        )
+        if left:
+            return (
+                f"Only the {done} were compared, by name and shape, and are the same. Not compared: {left}."
+            )
+        return f"The checkpoint and the port agree in all that was compared: {done}."
 
     def publish(self, json_path: PathLike | None) -> int:
         """Print the report, write it as JSON if asked, and give the command's exit status."""
-        print(self)
-        if json_path is not None:
+        to_console = str(json_path) == STANDARD_OUTPUT
+        print(json.dumps(self.to_json()) if to_console else self)
+        if json_path is not None and not to_console:
             write_json(json_path, self.to_json())
         return 0 if self.agrees else 1
 
@@ -88,6 +106,16 @@ def compare_values(title: str, stored: Mapping[str, Any], built: Mapping[str, An
                 else f"{name}: differs by up to {np.abs(own - port).max():.3g}"
             )
     return Section(title, len(stored), differences)
+
+
+def compare_runs(
+    title: str, own: Callable[[], Mapping[str, Any]], port: Callable[[], Mapping[str, Any]]
+) -> Section:
+    """`compare_values` of what two graphs compute, or the reasons why one of them was not run."""
+    try:
+        return compare_values(title, own(), port())
+    except Unrunnable as refusal:
+        return Section(title, 0, refusal.causes)
 
 
 def compare_summaries(stored: Iterable[tuple[str, str]], built: Iterable[tuple[str, str]]) -> Section:

@@ -156,8 +156,9 @@ def summary_tags(graph_def: tf.GraphDef) -> list[tuple[str, str]]:
     """The tag and kind (`scalar`, `histogram` or `image`) of each summary op, in order."""
     nodes = {node.name: node for node in graph_def.node}
     kinds = {"ScalarSummary": "scalar", "HistogramSummary": "histogram", "ImageSummary": "image"}
-    return [
-        (_constant(nodes[node.input[0]].attr["value"].tensor), kinds[node.op])
+    tags = (
+        (nodes.get(node.input[0]), kinds[node.op])
         for node in graph_def.node
-        if node.op in kinds
-    ]
+        if node.op in kinds and node.input
+    )
+    return [(_constant(tag.attr["value"].tensor), kind) for tag, kind in tags if tag and tag.op == "Const"]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import logging.handlers
 import os
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tensorvision.support.console import TIMED_FORMAT
@@ -30,6 +32,26 @@ def create_filewrite_handler(logging_file: PathLike, mode: str = "w") -> logging
     root.setLevel(min(root.level, logging.INFO))
     root.addHandler(handler)
     return handler
+
+
+@contextlib.contextmanager
+def logging_to_a_later_file() -> Iterator[Callable[[PathLike], None]]:
+    """Gives a function that starts a log file, with all that was logged since the block began."""
+    early, root = logging.handlers.BufferingHandler(sys.maxsize), logging.getLogger()
+
+    def start(logging_file: PathLike) -> None:
+        root.removeHandler(early)
+        handler = create_filewrite_handler(logging_file)
+        for record in early.buffer:
+            handler.handle(record)
+
+    early.setLevel(logging.INFO)
+    root.setLevel(min(root.level, logging.INFO))
+    root.addHandler(early)
+    try:
+        yield start
+    finally:
+        root.removeHandler(early)
 
 
 def close_log_files(folder: PathLike) -> None:

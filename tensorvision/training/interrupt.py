@@ -1,43 +1,39 @@
-"""Lets a training loop finish its step and save before Ctrl-C takes effect."""
+"""Lets the loop finish its step and save before Ctrl-C takes effect."""
 
 import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 
-@contextlib.contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
-    """Within the block, Ctrl-C or SIGTERM only sets the event; KeyboardInterrupt is raised on leaving it.
+class StopRequest:
+    """Ctrl-C or SIGTERM only sets `made`. A second one, or one within `at_once`, raises KeyboardInterrupt."""
 
-    A second signal interrupts at once. Off the main thread, where no signal arrives, the event stays unset.
-    """
-    stop = threading.Event()
+    def __init__(self) -> None:
+        self.made = self._at_once = False
 
-    def request_stop(*_: object) -> None:
-        if stop.is_set():
+    def _on_signal(self, *_: object) -> None:
+        if self.made or self._at_once:
             raise KeyboardInterrupt
-        stop.set()
+        self.made = True
 
-    with _handling((signal.SIGINT, signal.SIGTERM), request_stop):
-        yield stop
-    if stop.is_set():
-        raise KeyboardInterrupt
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        """Handle the signals within the block. Off the main thread none arrives."""
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        signals = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+        previous = {number: signal.signal(number, self._on_signal) for number in signals}
+        try:
+            yield
+        finally:
+            for number, earlier in previous.items():
+                signal.signal(number, earlier)
 
-
-@contextlib.contextmanager
-def termination_as_interrupt() -> Iterator[None]:
-    """Within the block SIGTERM raises KeyboardInterrupt, so that what is done for Ctrl-C is done for it too."""
-    with _handling((signal.SIGTERM,), signal.default_int_handler):
-        yield
-
-
-@contextlib.contextmanager
-def _handling(signals: tuple[int, ...], handler: Callable[..., object]) -> Iterator[None]:
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, handler) for number in signals if on_main_thread}
-    try:
-        yield
-    finally:
-        for number, earlier in previous.items():
-            signal.signal(number, earlier)
+    @contextlib.contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For long work that leaves the weights as they are."""
+        self._at_once = True
+        try:
+            yield
+        finally:
+            self._at_once = False

@@ -17,11 +17,11 @@ from KittiBox.evals.results import read_result
 from tensorvision import utils
 from tensorvision.errors import UserError
 from tensorvision.frame.plugins import ROLES
-from tensorvision.frame.run_checkpoints import BEST_FORMAT_VERSION
 from tensorvision.images import read_rgb
 from tensorvision.support.files import read_versioned_json
 from tensorvision.tf1 import new_graph, tf
 from tensorvision.train import continue_training
+from tensorvision.training.validation import FORMAT_VERSION as BEST_FORMAT_VERSION
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

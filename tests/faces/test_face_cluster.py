@@ -18,7 +18,7 @@ from tensorvision.graphs import checkpoints
 from tensorvision.tf1 import new_graph, tf
 from train_models.mtcnn_model import P_Net
 from train_models.training.graph import build_training_graph, read_batches
-from train_models.training.training_loop import queue_runners
+from train_models.training.task import queue_runners
 from train_models.training.training_set import TrainingSet
 
 SCRIPT = Path(__file__).parents[2] / "train_models/train_PNet.py"

@@ -22,7 +22,8 @@ from tensorvision.support.boxes import iou
 from tensorvision.support.files import file_digest
 from tensorvision.support.shards import Shard
 from train_models.MTCNN_config import config
-from train_models.training.stages import Options, train_cascade, train_stage
+from train_models.training.options import Options
+from train_models.training.stages import train_cascade, train_stage
 
 RECORDS = "imglists/PNet/train_PNet_landmark.tfrecord_shuffle"
 
@@ -68,7 +69,7 @@ def test_a_step_is_redone_only_when_its_inputs_or_settings_change(faces, tmp_pat
     assert len(list(work.glob("12/packs-*"))) == 2
 
     shutil.rmtree(faces.folder)
-    assert Preparation(faces, work).records("PNet") == work / "imglists/PNet"
+    assert Preparation(replace(faces, folder_is_named=False), work).records("PNet") == work / "imglists/PNet"
 
 
 def test_shards_and_a_resumed_step_give_the_unsplit_records(faces, tmp_path, monkeypatch):

@@ -22,7 +22,7 @@ from prepare_data.utils import IoU, convert_to_square
 from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.images import write_bgr
 from tensorvision.tf1 import new_graph, tf
-from train_models.training.training_loop import queue_runners
+from train_models.training.task import queue_runners
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -18,9 +18,9 @@ from train_models.mtcnn_model import NET_FACTORIES, O_Net, P_Net, R_Net
 from train_models.nets.architectures import ARCHITECTURES
 from train_models.train import train, train_model
 from train_models.train_PNet import train_PNet
-from train_models.training import training_loop
 from train_models.training.comparison import compare_checkpoint
 from train_models.training.graph import distort_normalised
+from train_models.training.task import FaceTask
 from train_models.weights import load_weights
 
 pytestmark = pytest.mark.usefixtures("small_batches")
@@ -48,14 +48,14 @@ def same_state(first, second):
 
 
 def before_step(monkeypatch, number, action):
-    step = training_loop.TrainingLoop._step
+    step = FaceTask.step
 
-    def hooked(self, index, feed):
+    def hooked(self, index):
         if index == number:
             action(self)
-        return step(self, index, feed)
+        return step(self, index)
 
-    monkeypatch.setattr(training_loop.TrainingLoop, "_step", hooked)
+    monkeypatch.setattr(FaceTask, "step", hooked)
 
 
 def test_a_run_saves_logs_and_summarises(records, tmp_path, caplog):
@@ -114,7 +114,7 @@ def test_old_weights_and_a_running_run_are_not_overwritten(records):
 @pytest.mark.parametrize("histogram_interval", [1, 1000])
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(records, histogram_interval):
     train(P_Net, "model/PNet", 2, records)
-    with pytest.raises(UserError, match=r"diverged at step \d+.*last good checkpoint is model.PNet-2$"):
+    with pytest.raises(UserError, match=r"diverged at step \d+.*last good checkpoint is model.PNet-2\.$"):
         train(
             P_Net, "model/PNet", 6, records, base_lr=1e30, resume=True, histogram_interval=histogram_interval
         )

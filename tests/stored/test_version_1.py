@@ -26,7 +26,8 @@ from tensorvision.train import continue_training
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.train import train
-from train_models.training.stages import Options, train_cascade
+from train_models.training.options import Options
+from train_models.training.stages import train_cascade
 
 HERE = Path(__file__).parent
 EPOCHS = {"PNet": 2, "RNet": 1, "ONet": 1}

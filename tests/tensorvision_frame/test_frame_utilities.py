@@ -13,7 +13,7 @@ from tensorvision.frame import plugins, runs
 from tensorvision.frame.environment import Config
 from tensorvision.images import write_rgb
 from tensorvision.support.log_files import close_log_files
-from tensorvision.train import ExpoSmoother, MedianSmoother
+from tensorvision.train import ExpoSmoother, MedianSmoother, initialize_training_folder
 
 GREY = np.full((1, 3, 3), 100, np.uint8)
 CLASSES = {"classes": [{"colors": ["default"]}, {"colors": ["#ff00FF", "#000001"]}]}
@@ -45,7 +45,7 @@ def test_relative_variables_start_from_the_current_folder_and_a_run_remembers_it
     monkeypatch.setenv("TV_DIR_DATA", "mine")
     monkeypatch.setenv("TV_DIR_RUNS", "out")
     hypes = runs.new_hypes(example / "hypes.json")
-    runs.initialize_training_folder(hypes, logging=False)
+    initialize_training_folder(hypes, logging=False)
     run = Path(hypes["dirs"]["output_dir"])
     assert run.parent == tmp_path / "here" / "out"
     monkeypatch.chdir(tmp_path)

@@ -223,7 +223,7 @@ def test_a_checkpoint_is_saved_before_the_evaluation_can_fail(example):
 
 def test_the_status_line_has_the_time_of_the_steps_done(example, monkeypatch, caplog):
     ticks = iter(range(10**6))
-    monkeypatch.setattr("tensorvision.frame.loop.perf_counter", lambda: next(ticks) / 4)
+    monkeypatch.setattr("tensorvision.frame.task.perf_counter", lambda: next(ticks) / 4)
     with caplog.at_level(logging.INFO):
         run_example(example, solver={"max_steps": 21})
     line = next(message for message in caplog.messages if message.startswith("Step 20/21: loss = "))

@@ -52,6 +52,20 @@ class Architecture:
     dense_prelu: bool = False
     landmark_weight: float = 0.5
 
+    def stored_form(self) -> str:
+        """The text that stored digests are taken of. It is a format, and must not follow changes to these classes."""
+        layers = ", ".join(
+            f"Conv(name='{layer.name}', kernel={layer.kernel}, channels={layer.channels})"
+            if isinstance(layer, Conv)
+            else f"Pool(name='{layer.name}', kernel={layer.kernel}, padding='{layer.padding}')"
+            for layer in self.trunk
+        )
+        heads = ", ".join(f"'{head}'" for head in self.heads)
+        return (
+            f"Architecture(name='{self.name}', side={self.side}, trunk=({layers}), heads=({heads}), "
+            f"dense_units={self.dense_units}, dense_prelu={self.dense_prelu}, landmark_weight={self.landmark_weight})"
+        )
+
     def variable_shapes(self) -> dict[str, tuple[int, ...]]:
         """The name and shape of each trainable variable."""
         shapes: dict[str, tuple[int, ...]] = {}

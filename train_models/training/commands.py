@@ -47,7 +47,11 @@ def _parse(nets: list[str], description: str | None) -> argparse.Namespace:
         action="store_true",
         help="go on from the newest checkpoint" + ", as always" * (len(nets) > 1),
     )
-    add("--init", metavar="WEIGHTS", help="fine-tune paper, 2017, 2018, a folder or a checkpoint")
+    add(
+        "--init",
+        metavar="WEIGHTS",
+        help="fine-tune paper, 2017, 2018, a folder or a checkpoint; none starts from nothing",
+    )
     add(
         "--histogram-interval", type=scripting.positive_int, metavar="N", help="for PNet (default: --display)"
     )
@@ -93,7 +97,8 @@ def _train(nets: list[str], arguments: argparse.Namespace) -> None:
 
     import_tensorflow()
     from prepare_data.pipeline import Preparation
-    from train_models.training.stages import Options, train_cascade, train_stage
+    from train_models.training.options import Options
+    from train_models.training.stages import train_cascade, train_stage
 
     faces = face_set_from(arguments)
     preparation = Preparation(
@@ -106,7 +111,7 @@ def _train(nets: list[str], arguments: argparse.Namespace) -> None:
         arguments.display,
         arguments.lr,
         arguments.seed,
-        arguments.init,
+        weights_setting(arguments.init),
         arguments.histogram_interval,
         arguments.color_distort,
     )

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,14 @@ from tensorvision.graphs import checkpoints
 from tensorvision.graphs.comparison import (
     Report,
     Section,
+    compare_runs,
     compare_summaries,
-    compare_values,
     compare_variables,
 )
+from tensorvision.graphs.foreign import require_pure, run_pure, tensor_name, variable_feed
 from tensorvision.graphs.structure import describe_nodes, graph_differences, summary_tags
 from tensorvision.support.files import PathLike
-from tensorvision.tf1 import new_graph, session_config, tf
+from tensorvision.tf1 import new_graph, tf
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.nets.architectures import (
     ARCHITECTURES,
@@ -47,22 +49,28 @@ def trial_batch(side: int, size: int) -> list[np.ndarray]:
     ]
 
 
-def _scalars(graph: tf.Graph) -> dict[str, tf.Tensor]:
+def _scalars(graph_def: tf.GraphDef) -> dict[str, str]:
     """The losses and accuracy, by the tags of their summaries: the nodes' own names vary between versions."""
     return {
-        op.name: op.inputs[1]
-        for op in graph.get_operations()
-        if op.type == "ScalarSummary" and op.name in SCALAR_TAGS
+        node.name: node.input[1]
+        for node in graph_def.node
+        if node.op == "ScalarSummary" and node.name in SCALAR_TAGS and len(node.input) > 1
     }
 
 
-def _evaluate(graph: tf.Graph, stored: Values, batch: list[np.ndarray]) -> Values:
+def _evaluate(graph_def: tf.GraphDef, stored: Values, batch: list[np.ndarray]) -> Values:
     # The batch goes straight into the first layer, as the original feeds it in after the colour distortion.
-    images = next(op for op in graph.get_operations() if op.type == "Conv2D").inputs[0]
-    inputs = [images, *(graph.get_tensor_by_name(f"{name}:0") for name in INPUT_NAMES[1:])]
-    with tf.Session(graph=graph, config=session_config()) as sess:
-        checkpoints.assign_variables(sess, stored)
-        return dict(sess.run(_scalars(graph), dict(zip(inputs, batch, strict=True))))
+    images = next(node for node in graph_def.node if node.op == "Conv2D").input[0]
+    inputs = zip([images, *INPUT_NAMES[1:]], batch, strict=True)
+    feed = variable_feed(graph_def, stored) | {
+        tensor_name(name): part.astype(np.float32) for name, part in inputs
+    }
+    # Initializers are not run here, but whoever uses the checkpoint's own graph would run them.
+    initializers = [
+        node for node in graph_def.node if node.op == "Assign" and node.name.removesuffix("/Assign") in stored
+    ]
+    require_pure(graph_def, [name for node in initializers for name in node.input[1:]], feed)
+    return run_pure(graph_def, _scalars(graph_def), feed)
 
 
 def _generation_differences(found: Architecture) -> list[str]:
@@ -100,15 +108,12 @@ def _without_queues(tags: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     return [(tag, kind) for tag, kind in tags if "/fraction_of_" not in tag]
 
 
-def _import(meta_graph: tf.MetaGraphDef, prefix: Path) -> tf.Graph:
-    with new_graph() as graph:
-        try:
-            tf.train.import_meta_graph(meta_graph, clear_devices=True)
-            for name in INPUT_NAMES:
-                graph.get_operation_by_name(name)
-        except (ValueError, KeyError, tf.errors.OpError) as error:
-            raise UserError(f"{prefix}.meta: is not a whole MTCNN training graph: {error}") from error
-    return graph
+def _batch_size(graph_def: tf.GraphDef, prefix: Path) -> int:
+    nodes = {node.name: node for node in graph_def.node}
+    if missing := [name for name in INPUT_NAMES if name not in nodes]:
+        raise UserError(f"{prefix}.meta: is not a whole MTCNN training graph: it has no {missing[0]}")
+    sizes = [dimension.size for dimension in nodes["label"].attr["shape"].shape.dim]
+    return sizes[0] if sizes and sizes[0] > 0 else 384
 
 
 def compare_checkpoint(path: PathLike) -> Report:
@@ -119,21 +124,23 @@ def compare_checkpoint(path: PathLike) -> Report:
         architecture = architecture_of(meta_graph.graph_def)
     except UserError as error:
         raise UserError(f"{prefix}: {error}") from error
-    net, own = architecture.name, _import(meta_graph, prefix)
-    batch_size = own.get_tensor_by_name("label:0").shape.as_list()[0] or 384
+    net, own = architecture.name, meta_graph.graph_def
+    batch_size = _batch_size(own, prefix)
     with new_graph() as port:
         build_training_graph(NET_FACTORIES[net], net, batch_size, samples=batch_size, base_lr=0.001)
         built = {variable.op.name: variable.shape.as_list() for variable in tf.global_variables()}
+    port_def = port.as_graph_def()
 
     variables = compare_variables({name: np.shape(value) for name, value in stored.items()}, built)
     needed = ARCHITECTURES[net].variable_shapes() | architecture.variable_shapes()
     losses = Section("Losses and accuracy", 0, [], ["they cannot be computed from these variables"])
     if all(name in stored and stored[name].shape == shape for name, shape in needed.items()):
         weights, batch = {name: stored[name] for name in needed}, trial_batch(architecture.side, batch_size)
-        losses = compare_values(losses.title, _evaluate(own, weights, batch), _evaluate(port, weights, batch))
-        if not losses.compared:
+        losses = compare_runs(
+            losses.title, *(partial(_evaluate, each, weights, batch) for each in (own, port_def))
+        )
+        if not (losses.compared or losses.differences):
             losses = replace(losses, differences=["the checkpoint's graph has none of the loss summaries"])
-    port_def = port.as_graph_def()
     summaries = compare_summaries(
         *(_without_queues(summary_tags(graph)) for graph in (meta_graph.graph_def, port_def))
     )

@@ -72,6 +72,7 @@ class TrainingGraph:
     inputs: tuple[tf.Tensor, ...]
     values: dict[str, tf.Tensor]
     train_op: tf.Operation
+    counter: tf.Variable
     init_op: tf.Operation
     saver: tf.train.Saver
     scalar_summaries: tf.Tensor
@@ -108,4 +109,5 @@ def build_training_graph(
         [summary for summary in all_summaries.op.inputs if summary.op.type == "ScalarSummary"], name="scalars"
     )
     values = {**scalars, "L2_loss": l2_loss, "learning_rate": rate}
-    return TrainingGraph(inputs, values, train_op, init_op, saver, scalar_summaries, all_summaries)
+    counter = next(variable for variable in tf.global_variables() if variable.op.name == STEP_COUNTER)
+    return TrainingGraph(inputs, values, train_op, counter, init_op, saver, scalar_summaries, all_summaries)

@@ -39,6 +39,8 @@ class TrainingSet:
     @classmethod
     def open(cls, folder: Path, net: str) -> "TrainingSet":
         files = [RecordFile(path, ARCHITECTURES[net].side) for path in record_paths(folder, net)]
+        for file in files:
+            logger.info("Read %s: %s samples", file.path, f"{len(file):,}")
         stored, sample_list = sum(map(len, files)), folder / layout.list_name(net)
         listed = len(read_lines(sample_list)) if sample_list.exists() else stored
         if not listed:
