@@ -4,6 +4,8 @@ from setuptools import find_packages, setup
 
 PACKAGES = ("Detection", "KittiBox", "prepare_data", "tensorvision", "train_models")
 
+# The port relies on how TensorFlow builds its graphs, so a new series is tested before it is allowed.
+TENSORFLOW = ">=2.22,<2.23"
 EXPORT = ["ai-edge-litert>=2.4", "onnx>=1.24", "onnxruntime>=1.32", "tf2onnx>=1.17"]
 TEST = ["hypothesis>=6.150", "pytest>=9.0", "pytest-timeout>=2.4", "pytest-xdist>=3.8"]
 
@@ -32,12 +34,13 @@ setup(
         "safetensors>=0.5",
         "scipy>=1.15",
         "tensorboard>=2.22",
-        "tensorflow>=2.22",
+        f"tensorflow{TENSORFLOW}",
         "tf-slim>=1.1.0",
         "tqdm>=4.67",
     ],
     extras_require={
         "export": EXPORT,
+        "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
         "test": TEST,
         "dev": [*EXPORT, *TEST, "mypy", "ruff", "types-requests"],
     },

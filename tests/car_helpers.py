@@ -15,7 +15,7 @@ from KittiBox import settings
 from tensorvision import core
 from tensorvision.frame import plugins, runs
 from tensorvision.frame.environment import cfg
-from tensorvision.graphs.checkpoints import find_checkpoint, read_variables
+from tensorvision.graphs.checkpoints import find_checkpoint, list_checkpoints, read_variables
 from tensorvision.hypes import merge
 from tensorvision.tf1 import new_graph, tf
 from tensorvision.train import start_run
@@ -124,3 +124,16 @@ def summary_values(run):
     files = sorted(Path(run).glob("events.out.tfevents.*"))
     events = [event for file in files for event in LegacyEventFileLoader(str(file)).Load()]
     return [(value.tag, event.step, value) for event in events for value in event.summary.value]
+
+
+def run_example(example, **changes):
+    return start_run(runs.new_hypes(example / "hypes.json", changes))
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def kept(run):
+    return [core.step_of(prefix) for prefix in list_checkpoints(run)]

@@ -14,6 +14,8 @@ from train_models.nets.caffe_weights import read_caffe_model
 from train_models.nets.detector_settings import THRESHOLDS, DetectorSettings
 from train_models.nets.published_weights import CAFFE_FILES, PUBLISHED, published_folder
 
+STEP_COUNTER = "Variable"
+
 
 @dataclass(frozen=True, eq=False)
 class NetWeights:
@@ -77,17 +79,24 @@ def find_weights(source: PathLike, net: str) -> Path:
             raise UserError(f"{source}: no such folder or checkpoint, nor one of {', '.join(PUBLISHED)}")
         return checkpoints.find_checkpoint(path)
     if (path / f"{net}_landmark").is_dir():
-        return checkpoints.find_checkpoint(path / f"{net}_landmark")
-    if (path / CAFFE_FILES[net]).is_file():
+        checkpoints.find_checkpoint(path := path / f"{net}_landmark")
+    elif (path / CAFFE_FILES[net]).is_file():
         return path / CAFFE_FILES[net]
-    latest = checkpoints.latest_checkpoint(path)
-    if latest is None:
+    present = checkpoints.list_checkpoints(path)
+    if not present:
         raise UserError(
             f"{path}: has no weights for {net}: expected {net}_landmark/ or {CAFFE_FILES[net]} in it"
         )
     # The three nets' checkpoints may share one folder.
-    named = [prefix for prefix in checkpoints.list_checkpoints(path) if prefix.name.startswith(net)]
-    return named[-1] if named and latest not in named else latest
+    own = [prefix for prefix in present if prefix.name.startswith(net)] or present
+    named = checkpoints.named_checkpoint(path)
+    return named if named in own else max(reversed(own), key=lambda prefix: stored_step(prefix) or 0)
+
+
+def stored_step(prefix: Path) -> int | None:
+    """How many steps a checkpoint's weights have had, if it says."""
+    values = checkpoints.read_variables(prefix, STEP_COUNTER.__eq__)
+    return int(values[STEP_COUNTER]) if values and values[STEP_COUNTER].shape == () else None
 
 
 def _read_caffe(path: Path, net: str) -> NetWeights:

@@ -62,11 +62,15 @@ def times_written(folder: PathLike) -> dict[str, float]:
     return dict(zip(state.all_model_checkpoint_paths, state.all_model_checkpoint_timestamps, strict=False))
 
 
+def named_checkpoint(folder: PathLike) -> Path:
+    """The prefix that the folder's `checkpoint` file names as the latest. It may not be there."""
+    # Only the base name counts: the folder may have come from another machine.
+    return Path(folder) / re.split(r"[\\/]", _read_state(folder).model_checkpoint_path)[-1]
+
+
 def latest_checkpoint(folder: PathLike) -> Path | None:
     """The checkpoint that the folder's `checkpoint` file names, if it is there; else the highest numbered."""
-    present = list_checkpoints(folder)
-    # Only the base name counts: the folder may have come from another machine.
-    named = Path(folder) / re.split(r"[\\/]", _read_state(folder).model_checkpoint_path)[-1]
+    present, named = list_checkpoints(folder), named_checkpoint(folder)
     return named if named in present else present[-1] if present else None
 
 

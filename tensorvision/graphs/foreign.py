@@ -39,7 +39,7 @@ def variable_feed(graph_def: tf.GraphDef, values: Mapping[str, np.ndarray]) -> d
     for node in graph_def.node:
         reads = node.op == "ReadVariableOp" and node.input
         name = (
-            producer(node.input[0]) if reads else node.name if node.op in ("Variable", "VariableV2") else None
+            producer(node.input[0]) if reads else node.name if node.op in ("Variable", "VariableV2") else ""
         )
         if name in values:
             feed[f"{node.name}:0"] = values[name]

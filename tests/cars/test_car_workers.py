@@ -34,11 +34,7 @@ def workers(*commands):
         processes = []
         for index, command in enumerate(commands):
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            processes.append(
-                stack.enter_context(
-                    launch(command, TF_CONFIG=config, TV_MAX_KEEP="0", no_grpc_proxy="127.0.0.1")
-                )
-            )
+            processes.append(stack.enter_context(launch(command, TF_CONFIG=config, TV_MAX_KEEP="0")))
             stack.callback(processes[-1].kill)
         yield processes
 
@@ -95,3 +91,10 @@ def test_the_update_is_the_mean_gradient_and_a_killed_worker_stops_a_job_that_th
             np.testing.assert_allclose(
                 after[name], before[name] - RATE * (first[name] + second[name]) / 2, atol=1e-6
             )
+
+
+def test_workers_with_other_hypes_are_refused(drawn, tmp_path):
+    commands = (train_command(drawn, tmp_path / f"run{width}", num_inner_channel=width) for width in (8, 16))
+    with workers(*commands) as processes:
+        for process in processes:
+            assert "the workers differ in their hypes" in process.communicate(timeout=120)[1]

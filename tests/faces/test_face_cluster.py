@@ -25,20 +25,33 @@ SCRIPT = Path(__file__).parents[2] / "train_models/train_PNet.py"
 
 
 @pytest.fixture
-def start_workers(tmp_path):
+def behind_a_proxy():
+    """The environment of a machine whose proxy never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        yield {"https_proxy": f"http://127.0.0.1:{proxy.getsockname()[1]}", "no_proxy": ""}
+
+
+@pytest.fixture
+def start_workers(tmp_path, behind_a_proxy):
     write_random_records(tmp_path / "data/imglists/PNet", "PNet", 700)
     started = []
 
-    def start(*arguments):
+    def start(*arguments, script=SCRIPT, seeds=(0, 0)):
         with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
             addresses = [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, other)]
         for index in range(2):
             (tmp_path / f"worker{index}").mkdir(exist_ok=True)
             tf_config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
             process = subprocess.Popen(
-                [sys.executable, SCRIPT, "--data", tmp_path / "data", *map(str, arguments)],
+                [
+                    sys.executable,
+                    script,
+                    "--data",
+                    tmp_path / "data",
+                    *map(str, [*arguments, "--seed", seeds[index]]),
+                ],
                 cwd=tmp_path / f"worker{index}",
-                env={**os.environ, "TF_CONFIG": json.dumps(tf_config)},
+                env={**os.environ, "TF_CONFIG": json.dumps(tf_config), **behind_a_proxy},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 text=True,
@@ -74,7 +87,7 @@ def lone_gradients(records, worker):
 
 
 def test_the_update_is_the_mean_of_the_workers_gradients(start_workers, tmp_path):
-    workers = start_workers("--epochs", 1, "--lr", 0.1, "--seed", 0)
+    workers = start_workers("--epochs", 1, "--lr", 0.1)
     (start, first), (_, second) = (
         lone_gradients(tmp_path / "data/imglists/PNet", worker) for worker in range(2)
     )
@@ -120,6 +133,30 @@ def test_a_worker_that_waits_for_a_dead_one_ends():
         assert worker.returncode == 1
     finally:
         worker.kill()
+
+
+SLOW_CHIEF = """
+import time
+from prepare_data.pipeline import Preparation
+from tensorvision import distributed
+from train_models.training import commands
+
+def slowly(self, net, records=Preparation.records):
+    if distributed.current_cluster().is_chief:
+        assert "_server" in vars(distributed.current_cluster()), "the others would give up waiting for it"
+        time.sleep(3)
+    return records(self, net)
+
+Preparation.records, distributed._SILENCE_SECONDS = slowly, 1
+commands.run_training(["PNet"], None)
+"""
+
+
+def test_workers_outwait_the_chiefs_preparation_and_must_agree(start_workers, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(SCRIPT.parents[1]))
+    (tmp_path / "slow.py").write_text(SLOW_CHIEF)
+    for worker in start_workers("--epochs", 1, script=tmp_path / "slow.py", seeds=(1, 2)):
+        assert "the workers differ in their settings" in worker.communicate(timeout=200)[1]
 
 
 def test_a_chief_job_comes_first_and_no_config_is_one_worker():

@@ -8,29 +8,15 @@ import threading
 
 import numpy as np
 import pytest
-from car_helpers import console_script, final_variables, summary_values
+from car_helpers import console_script, edit, final_variables, kept, run_example, summary_values
 
 from tensorvision import analyze, core, train, utils
 from tensorvision.errors import UserError
 from tensorvision.frame import runs
 from tensorvision.frame.environment import cfg
-from tensorvision.graphs.checkpoints import list_checkpoints
 from tensorvision.images import read_rgb
 from tensorvision.support.files import folder_lock
 from tensorvision.tf1 import new_graph, tf
-
-
-def run_example(example, **changes):
-    return train.start_run(runs.new_hypes(example / "hypes.json", changes))
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
-
-
-def kept(run):
-    return [core.step_of(prefix) for prefix in list_checkpoints(run)]
 
 
 def test_the_three_commands_train_continue_and_analyze(example, tmp_path):

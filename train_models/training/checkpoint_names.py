@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tensorvision.errors import UserError
-from tensorvision.graphs import checkpoints
 from tensorvision.training.store import CheckpointStore
-from train_models.training.graph import STEP_COUNTER
+from train_models.weights import stored_step
 
 
 @dataclass(frozen=True)
@@ -20,12 +19,11 @@ class EpochNames:
         return f"{self.stem}-{epoch}" + (f"+{beyond}" if beyond else "")
 
     def steps_in(self, prefix: Path) -> int:
-        values = checkpoints.read_variables(prefix, STEP_COUNTER.__eq__)
-        if not values:
+        if (step := stored_step(prefix)) is None:
             raise UserError(
                 f"{prefix}: has no step counter, so it cannot be resumed; start from it with --init"
             )
-        return int(values[STEP_COUNTER])
+        return step
 
     def is_stopgap(self, prefix: Path) -> bool:
         return "+" in prefix.name

@@ -15,12 +15,12 @@ from tensorvision.distributed import current_cluster
 from tensorvision.tf1 import tf
 from train_models.MTCNN_config import config
 from train_models.nets.architectures import ARCHITECTURES, PIXEL_MEAN, PIXEL_SCALE
+from train_models.weights import STEP_COUNTER
 
 NetFactory = Callable[..., tuple[tf.Tensor, ...]]
 
 INPUT_NAMES = ("input_image", "label", "bbox_target", "landmark_target")
 SCALAR_TAGS = ("cls_loss", "bbox_loss", "landmark_loss", "cls_accuracy", "total_loss")
-STEP_COUNTER = "Variable"
 _MOMENTUM = 0.9
 _RATE_FACTOR = 0.1
 
