@@ -94,7 +94,7 @@ def test_debug_is_cleared_only_for_a_run_that_starts_and_only_of_the_old_runs_fi
     with pytest.raises(UserError, match="lack the key batch_size"):
         run_example(example, dirs={"output_dir": "debug"})
     assert {path: path.read_bytes() for path in debug.rglob("*") if path.is_file()} == before
-    run_example(example, dirs={"output_dir": "debug"}, solver={"max_steps": 1}, batch_size=8)
+    run_example(example, dirs={"output_dir": "debug"}, solver={"max_steps": 1, "batch_size": 8})
     assert (kept(debug), (debug / "best/notes.txt").read_text()) == ([0], "mine")
 
 
