@@ -11,7 +11,7 @@ from tensorvision.graphs import checkpoints
 from tensorvision.support.files import PathLike
 from train_models.nets.architectures import ARCHITECTURES, Architecture, architecture_of
 from train_models.nets.caffe_weights import read_caffe_model
-from train_models.nets.detector_settings import THRESHOLDS, DetectorSettings
+from train_models.nets.detector_settings import DetectorSettings
 from train_models.nets.published_weights import CAFFE_FILES, PUBLISHED, published_folder
 
 STEP_COUNTER = "Variable"
@@ -58,9 +58,13 @@ def load_weights(source: PathLike, net: str) -> NetWeights:
     return weights
 
 
+def settings_of(source: PathLike) -> DetectorSettings:
+    """What was chosen for a model folder's nets, or else the usual settings."""
+    return DetectorSettings.read(Path(source).expanduser()) if _is_own(source) else DetectorSettings()
+
+
 def thresholds_of(source: PathLike) -> tuple[float, ...]:
-    """The thresholds that were chosen for a model folder's nets, or else the usual ones."""
-    return DetectorSettings.read(Path(source).expanduser()).thresholds if _is_own(source) else THRESHOLDS
+    return settings_of(source).thresholds
 
 
 def _is_own(source: PathLike) -> bool:
@@ -78,6 +82,8 @@ def find_weights(source: PathLike, net: str) -> Path:
         if not path.suffix and not path.exists() and not path.with_name(f"{path.name}.index").exists():
             raise UserError(f"{source}: no such folder or checkpoint, nor one of {', '.join(PUBLISHED)}")
         return checkpoints.find_checkpoint(path)
+    if chosen := DetectorSettings.read(path).weights.get(net):
+        return checkpoints.find_checkpoint(path / chosen)
     if (path / f"{net}_landmark").is_dir():
         checkpoints.find_checkpoint(path := path / f"{net}_landmark")
     elif (path / CAFFE_FILES[net]).is_file():
