@@ -79,7 +79,7 @@ class Preparation:
     min_face: float | None = None
 
     def run(self, step: Step) -> Path:
-        return step.run(self.faces.folder, self.work, self.faces.folder_is_named)
+        return step.run(self.faces.folder, self.work, getattr(self.faces, "folder_is_named", True))
 
     def _named(self, *fields: str) -> list[str]:
         """Those of these options that the user gave."""
@@ -88,7 +88,10 @@ class Preparation:
 
     def _named_for_all_samples(self, net: str, output: Path) -> list[str]:
         named = self._named(*_BOX_OPTIONS, "landmarks", *(_MINING_OPTIONS if net != "PNet" else ()))
-        is_elsewhere = self.faces.folder_is_named and self.faces.folder.resolve() != self.work.resolve()
+        is_elsewhere = (
+            getattr(self.faces, "folder_is_named", True)
+            and self.faces.folder.resolve() != self.work.resolve()
+        )
         return named or ["--data"] * (is_elsewhere and (self.work / output).exists())
 
     def records(self, net: str) -> Path:

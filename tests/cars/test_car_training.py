@@ -63,7 +63,8 @@ def test_the_run_folder(trained):
     assert len(names("train_out/0*.txt")) == 1
     assert names("val_out/plot/car*") == {"val_out/plot/car_detection.txt", "val_out/plot/car_detection.png"}
     assert re.match(
-        r"Car 0 1 0 (-?\d+\.\d{6} ){4}0 0 0 0 0 0 0 \d\.\d{6}\n", (trained / "val_out/000007.txt").read_text()
+        r"Car -1 -1 -10 (-?\d+\.\d{6} ){4}-1 -1 -1 -1000 -1000 -1000 -10 \d\.\d{6}\n",
+        (trained / "val_out/000007.txt").read_text(),
     )
     log = (trained / "output.log").read_text()
     assert re.search(
