@@ -24,4 +24,6 @@ def stretched_size(size: tuple[int, int], stretch: float) -> tuple[int, int]:
 def stretched(image: np.ndarray, stretch: float) -> np.ndarray:
     if stretch == 1:
         return image
-    return cv2.resize(image, stretched_size((image.shape[1], image.shape[0]), stretch), interpolation=cv2.INTER_AREA)
+    return cv2.resize(
+        image, stretched_size((image.shape[1], image.shape[0]), stretch), interpolation=cv2.INTER_AREA
+    )

@@ -9,7 +9,7 @@ if not __package__:
 
 from tensorvision.commands import add_trust_flag
 from tensorvision.errors import UserError
-from tensorvision.graphs.export_description import SUFFIXES, require_packages
+from tensorvision.graphs.export_description import SUFFIXES, check_destination, require_packages
 from tensorvision.support import scripting
 from tensorvision.support.files import PathLike
 
@@ -35,13 +35,15 @@ def export_run(
     from tensorvision.graphs.export import ExportMismatch, export_model
 
     suffix = SUFFIXES[file_format]
-    path = Path(out) if Path(out).suffix.lower() == suffix else Path(out, f"KittiBox{suffix}")
+    named = Path(out).suffix.lower() == suffix
+    path = Path(out) if named else Path(out, f"KittiBox{suffix}")
+    check_destination(path, file_format, named)
     try:
-        export_model(freeze_run(run, size, trust_code), file_format, path)
+        export_model(freeze_run(run, size, trust_code), file_format, path, named)
     except ExportMismatch as error:
         if size:
             raise
-        raise UserError(f"{error}. If the run's decoder is not plain FastBox, give --size") from error
+        raise UserError(f"{error}. If the run's decoder is not a stock one, give --size") from error
     return path
 
 

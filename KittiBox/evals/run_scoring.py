@@ -113,7 +113,7 @@ def _detect(run: LoadedRun, images: Sequence[Path], results: Path, request: Requ
     for earlier_job in filter(folder.is_free, records_in(results) - records_in(results, shard.count)):
         earlier_job.unlink(missing_ok=True)
     detector = CarDetector(run.hypes, run.sess, run.image_pl, run.inf_out)
-    detect_into(results, detector, images, shard, written=folder.record)
+    detect_into(results, detector, images, shard, folder.writing)
     for file in record:
         write_record(run, images, results, shard)
         folder.record(file)

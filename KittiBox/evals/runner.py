@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +14,13 @@ from KittiBox.detector import SHOWN_SCORE, CarDetector
 from KittiBox.evals.results import result_names, write_result
 from KittiBox.utils.drawing import draw_detections
 from KittiBox.utils.stitching import Detections
+from tensorvision.errors import UserError
 from tensorvision.images import read_rgb
 from tensorvision.support.console import progress
 from tensorvision.support.parallel import parallel_map
 from tensorvision.support.shards import Shard
+
+logger = logging.getLogger(__name__)
 
 
 def detect_into(
@@ -23,23 +28,37 @@ def detect_into(
     detector: CarDetector,
     images: Sequence[Path],
     shard: Shard | None = None,
-    written: Callable[[Path], None] = lambda _: None,
+    writing: Callable[[Path], AbstractContextManager[Path]] = nullcontext,
 ) -> list[Detections]:
-    """Write the result file of each image, or of a shard's, and tell ``written`` of it.
+    """Write the result file of each image, or of a shard's. Returns their detections that are worth showing.
 
-    Returns their detections that are worth showing.
+    ``writing`` gives the path to write each file at. An unreadable image is an error, once the others are done.
     """
     chosen = (shard or Shard()).select(list(zip(images, result_names(images), strict=True)))
-    decoded = parallel_map(read_rgb, (image for image, _ in chosen), threads=1)  # reads ahead of the net
-    shown = []
+    decoded = parallel_map(_read, (image for image, _ in chosen), threads=1)  # reads ahead of the net
+    shown, failures = [], []
     for (_, name), rgb in progress(
         zip(chosen, decoded, strict=True), "Detecting", len(chosen), unit="frame", leave=False
     ):
+        if isinstance(rgb, UserError):
+            logger.warning("%s", rgb)
+            failures.append(rgb)
+            (folder / name).unlink(missing_ok=True)  # an earlier result must not pass for this one
+            continue
         found = detector.detect(rgb)
-        write_result(folder / name, found, detector.class_names)
-        written(folder / name)
+        with writing(folder / name) as path:
+            write_result(path, found, detector.class_names)
         shown.append(found.select(found.scores > SHOWN_SCORE))
+    if failures:
+        raise UserError(f"{failures[0]}. {len(failures)} of {len(chosen)} images have no result in {folder}")
     return shown
+
+
+def _read(image: Path) -> np.ndarray | UserError:
+    try:
+        return read_rgb(image)
+    except UserError as error:
+        return error
 
 
 class DrawnFrames(Sequence[tuple[str, np.ndarray]]):

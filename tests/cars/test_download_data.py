@@ -41,6 +41,7 @@ def server(monkeypatch):
         def log_message(self, *_):
             pass
 
+    monkeypatch.setattr("tensorvision.support.downloads.WAITS", [0])
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as host:
         host.files, host.withheld, host.link = (

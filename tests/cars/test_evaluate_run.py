@@ -106,3 +106,13 @@ def test_the_validation_identity_follows_the_labels_and_not_the_folder(drawn, da
     assert identity(data) == identity(drawn) != identity(drawn, classes=["Car", "Van"])
     (data / "KittiBox/training/label_2/000008.txt").write_text("")
     assert identity(data) != identity(drawn)
+
+
+def test_an_unreadable_image_costs_the_others_no_result(data, call, tmp_path):
+    images = data / "KittiBox/training/image_2"
+    call("--images", images, "--results", tmp_path / "out")
+    (images / "000001.png").write_text("not a picture")
+    (tmp_path / "out/000009.txt").unlink()
+    with pytest.raises(UserError, match=r"000001\.png: not an image.*1 of 10 images"):
+        call("--images", images, "--results", tmp_path / "out")
+    assert sorted(int(file.stem) for file in tmp_path.glob("out/*.txt")) == [0, *range(2, 10)]

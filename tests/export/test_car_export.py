@@ -94,3 +94,11 @@ def test_the_fast_recipe_exports_at_any_size_and_describes_its_voting(resnet18_r
     assert (outputs["probabilities"].shape, outputs["boxes"].shape) == ((3, 3, 9, 2), (3, 3, 9, 4))
     description = json.loads(model.with_name(f"{model.name}.json").read_text("utf-8"))
     assert (description["cell_size"], description["stitching"]["method"]) == (8, "voting")
+
+
+def test_a_users_file_is_replaced_only_if_it_is_named_as_the_output(run, tmp_path):
+    (theirs := tmp_path / "KittiBox.pb").write_text("mine")
+    with pytest.raises(UserError, match="would be replaced"):
+        export_run(run, "pb", tmp_path)
+    assert theirs.read_text() == "mine"
+    assert export_run(run, "pb", theirs).stat().st_size > 1000
