@@ -1,31 +1,33 @@
 """The MTCNN cascade, following MTCNN-Tensorflow's `Detection/MtcnnDetector.py` (MIT licence).
 
-Images are H×W×3 uint8 BGR. A box is `x1 y1 x2 y2 score`, with both ends included. Landmarks are x y pairs: left
+An image is a path, a PIL image or a uint8 array, which is BGR unless `order="RGB"` says otherwise.
+A box is `x1 y1 x2 y2 score`, with both ends included. Landmarks are x y pairs: left
 eye, right eye, nose, left and right mouth corner. They are NaN if the last net was trained without any.
 """
 
+import functools
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import cv2
 import numpy as np
+from PIL import Image
 
 from Detection.candidates import Candidates
+from Detection.framing import Faces, Finder, clipped, find_at_any_rotation, find_padded, largest
 from Detection.nms import suppress
 from Detection.proposal import propose, pyramid_scales
 from Detection.refinement import crop_windows, refine
 from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, check_settings
 from Detection.workers import occupying_a_core
 from tensorvision.errors import UserError
-from tensorvision.images import MAX_PIXELS
-from tensorvision.support.parallel import parallel_map
+from tensorvision.images import ImageLike, as_pixels, is_one_image
+from tensorvision.support.parallel import parallel_map, prompt_map
 from train_models.nets.detector_settings import THRESHOLDS
 
 RNET_OVERLAP = 0.6
 ONET_OVERLAP = 0.6
 
-Faces = tuple[np.ndarray, np.ndarray]
 StageResult = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
 
@@ -40,6 +42,7 @@ class MtcnnDetector:
         threshold: The score that a face must exceed at each net.
         scale_factor: Each level of the image pyramid is this much the size of the one before.
         slide_window: Has no effect, as in the original.
+        any_rotation, padding, clip, largest_only, threads: See `load_detector`. The original has none of them.
 
     Attributes:
         skipped_candidates: How many candidates so far were inside out or outside their image.
@@ -53,6 +56,12 @@ class MtcnnDetector:
         threshold: Sequence[float] = THRESHOLDS,
         scale_factor: float = SCALE_FACTOR,
         slide_window: bool = False,
+        *,
+        any_rotation: bool = False,
+        padding: float = 0.0,
+        clip: bool = False,
+        largest_only: bool = False,
+        threads: int | None = None,
     ) -> None:
         if not 1 <= len(detectors) <= 3 or detectors[0] is None:
             raise UserError("detectors must be [PNet, RNet, ONet]; only the later two may be None")
@@ -60,49 +69,72 @@ class MtcnnDetector:
         self.min_face_size = min_face_size
         self.thresh = list(threshold)
         self.scale_factor = scale_factor
+        self.any_rotation, self.padding = any_rotation, padding
+        self.clip, self.largest_only, self.threads = clip, largest_only, threads
         self.skipped_candidates = 0
         self._counting = threading.Lock()
         self._check_settings()
 
-    def detect(self, img: np.ndarray) -> Faces:
-        """The faces of one image, best first: boxes N×5 and landmarks N×10. Grey and BGRA are taken too."""
-        image = as_bgr(img)
-        with occupying_a_core():
-            faces = self._pnet(image)
-            if self.rnet_detector is not None:
-                faces = self._rnet(image, faces.boxes())
-            if self.onet_detector is not None:
-                faces = self._onet(image, faces.boxes())
-        return faces.boxes(), faces.landmarks()
+    def detect(self, img: ImageLike, order: str = "BGR") -> Faces:
+        """The faces of one image, best first: boxes N×5 and landmarks N×10. Arrays may be grey or have alpha."""
+        return self._detect(img, order, self.threads)
 
-    def detect_stream(self, images: Iterable[np.ndarray]) -> Iterator[Faces]:
-        """`detect` for each image in order, several at a time. Only a few images are read ahead."""
-        # A camera loop often fills one array again and again.
-        return parallel_map(self.detect, (as_bgr(image).copy() for image in images))
+    def detect_stream(self, images: Iterable[ImageLike], order: str = "BGR") -> Iterator[Faces]:
+        """`detect` for each image in order, each as soon as it is ready. Another thread reads a few ahead."""
+        return prompt_map(self._sharing_threads(order), _each_image(images), self.threads)
 
-    def detect_face(self, test_data: Iterable[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """The boxes of each image, and the landmarks of each."""
-        results = list(self.detect_stream(test_data))
+    def detect_face(
+        self, test_data: Iterable[ImageLike] | ImageLike, order: str = "BGR"
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """The boxes of each image, and the landmarks of each. One image counts as a list of one."""
+        results = list(parallel_map(self._sharing_threads(order), _each_image(test_data), self.threads))
         return [boxes for boxes, _ in results], [landmarks for _, landmarks in results]
 
-    def detect_pnet(self, im: np.ndarray) -> StageResult:
+    def detect_pnet(self, im: ImageLike) -> StageResult:
         """PNet's boxes before regression, the same after it, and None."""
-        faces = self._pnet(as_bgr(im))
+        with occupying_a_core(self.threads):
+            faces = self._pnet(_as_bgr(im))
         return faces.boxes_before(), faces.boxes(), None
 
-    def detect_rnet(self, im: np.ndarray, dets: np.ndarray) -> StageResult:
+    def detect_rnet(self, im: ImageLike, dets: np.ndarray) -> StageResult:
         """Of PNet's boxes `dets`, those that RNet keeps: before regression, after it, and None."""
-        faces = self._rnet(as_bgr(im), dets)
+        with occupying_a_core(self.threads):
+            faces = self._rnet(_as_bgr(im), dets)
         return faces.boxes_before(), faces.boxes(), None
 
-    def detect_onet(self, im: np.ndarray, dets: np.ndarray) -> StageResult:
+    def detect_onet(self, im: ImageLike, dets: np.ndarray) -> StageResult:
         """Of RNet's boxes `dets`, those that ONet keeps: before regression, after it, and their landmarks."""
-        faces = self._onet(as_bgr(im), dets)
+        with occupying_a_core(self.threads):
+            faces = self._onet(_as_bgr(im), dets)
         return faces.boxes_before(), faces.boxes(), faces.landmarks()
+
+    def _sharing_threads(self, order: str) -> Callable[[ImageLike], Faces]:
+        """`detect` for a pool that already has as many threads as are allowed."""
+        return functools.partial(self._detect, order=order, threads=self.threads and 1)
+
+    def _detect(self, img: ImageLike, order: str, threads: int | None) -> Faces:
+        self._check_settings()
+        image = _as_bgr(img, order)
+        find: Finder = self._cascade
+        if self.any_rotation:
+            find = functools.partial(find_at_any_rotation, find)
+        with occupying_a_core(threads):
+            faces = find_padded(find, self.padding, image) if self.padding else find(image)
+        if self.largest_only:
+            faces = largest(faces)
+        return clipped(faces, image.shape) if self.clip else faces
+
+    def _cascade(self, image: np.ndarray) -> Faces:
+        faces = self._pnet(image)
+        if self.rnet_detector is not None:
+            faces = self._rnet(image, faces.boxes())
+        if self.onet_detector is not None:
+            faces = self._onet(image, faces.boxes())
+        return faces.boxes(), faces.landmarks()
 
     def _check_settings(self) -> None:
         depth = 3 if self.onet_detector is not None else 2 if self.rnet_detector is not None else 1
-        check_settings(self.min_face_size, self.scale_factor, self.thresh, depth)
+        check_settings(self.min_face_size, self.scale_factor, self.thresh, depth, self.padding, self.threads)
 
     def _pnet(self, image: np.ndarray) -> Candidates:
         self._check_settings()  # They are public attributes.
@@ -129,23 +161,11 @@ class MtcnnDetector:
         return refine(detector, side, image, windows, threshold)
 
 
-def as_bgr(image: object) -> np.ndarray:
-    """A uint8 grey, BGR or BGRA array as contiguous BGR. Anything else is an error that says what is expected."""
-    expected = "expected one image as a uint8 array of H×W×3 (BGR, 0 to 255), H×W or H×W×4"
-    if not isinstance(image, np.ndarray):
-        hint = ", which cv2.imread gives for a file that it cannot read" if image is None else ""
-        raise UserError(f"{expected}, not {'None' if image is None else type(image).__name__}{hint}")
-    if (
-        image.dtype != np.uint8
-        or not image.size
-        or image.ndim < 2
-        or image.shape[2:] not in ((), (1,), (3,), (4,))
-    ):
-        raise UserError(f"{expected}, not {image.dtype} of shape {image.shape}")
-    if image.shape[0] * image.shape[1] > MAX_PIXELS:
-        raise UserError(
-            f"an image of {image.shape[1]}×{image.shape[0]} is over the limit of {MAX_PIXELS // 10**6} megapixels"
-        )
-    if image.shape[2:] == (3,):
-        return np.ascontiguousarray(image)
-    return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR if image.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR)
+def _as_bgr(image: ImageLike, order: str = "BGR") -> np.ndarray:
+    return as_pixels(image, order, "BGR")
+
+
+def _each_image(images: Any) -> Iterator[ImageLike]:
+    for image in [images] if images is None or is_one_image(images) else images:
+        # A camera loop often fills one array again and again, and a PIL image moves on to its next frame.
+        yield image.copy() if isinstance(image, np.ndarray | Image.Image) else image

@@ -19,6 +19,11 @@ def load_detector(
     scale_factor: float = SCALE_FACTOR,
     thresholds: Sequence[float] | None = None,
     last_net: str = "ONet",
+    any_rotation: bool = False,
+    padding: float = 0.0,
+    clip: bool = False,
+    largest_only: bool = False,
+    threads: int | None = None,
 ) -> "cascade.MtcnnDetector":
     """Return an `MtcnnDetector`. TensorFlow is imported by this call, and not before.
 
@@ -28,9 +33,14 @@ def load_detector(
         scale_factor: Each level of the image pyramid is this much the size of the one before.
         thresholds: The score that a face must exceed at PNet, RNet and ONet. By default, the weights' own.
         last_net: Stop the cascade after "PNet", "RNet" or "ONet". Later nets need not be in the folder.
+        any_rotation: Also find faces on their side or upside down, at four times the work.
+        padding: For faces that fill the image: look within a border of this share of its shorter side.
+        clip: Cut boxes to the image.
+        largest_only: Give only the largest face, still as one row.
+        threads: The most threads that a call may detect on. By default, one for each core.
     """
     nets = nets_up_to(last_net)
-    check_settings(min_face_size, scale_factor, thresholds, len(nets))
+    check_settings(min_face_size, scale_factor, thresholds, len(nets), padding, threads)
 
     from Detection.detector import Detector
     from Detection.fcn_detector import FcnDetector
@@ -43,5 +53,13 @@ def load_detector(
     proposer = FcnDetector(NET_FACTORIES["PNet"], weights)
     refiners = [Detector(NET_FACTORIES[net], ARCHITECTURES[net].side, 256, weights) for net in nets[1:]]
     return MtcnnDetector(
-        [proposer, *refiners], min_face_size, threshold=thresholds, scale_factor=scale_factor
+        [proposer, *refiners],
+        min_face_size,
+        threshold=thresholds,
+        scale_factor=scale_factor,
+        any_rotation=any_rotation,
+        padding=padding,
+        clip=clip,
+        largest_only=largest_only,
+        threads=threads,
     )

@@ -41,6 +41,18 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("P", "R", "O"),
         help="the score to exceed at each net (default: the weights' own)",
     )
+    parser.add_argument(
+        "--any-rotation",
+        action="store_true",
+        help="also find faces on their side or upside down (4 times the work)",
+    )
+    parser.add_argument(
+        "--padding",
+        type=float,
+        default=0.0,
+        metavar="X",
+        help="for tightly cut faces: add a border of this share of the shorter side, such as 0.5",
+    )
 
 
 def weight_files(weights: str, last_net: str) -> list[Path]:
@@ -59,9 +71,12 @@ def weight_files(weights: str, last_net: str) -> list[Path]:
 
 def detector_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `load_detector`, besides the weights."""
+    # Left out when unused, so that shards are of one job whichever release wrote them.
+    framing = {"any_rotation": arguments.any_rotation, "padding": arguments.padding}
     return {
         "min_face_size": arguments.min_face,
         "scale_factor": arguments.scale_factor,
         "thresholds": arguments.thresholds,
         "last_net": arguments.last_net,
+        **{name: value for name, value in framing.items() if value},
     }

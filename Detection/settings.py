@@ -1,6 +1,7 @@
 """The cascade's default settings and their limits. Nothing heavy is imported, so that refusals are quick."""
 
 import math
+import numbers
 from collections.abc import Sequence
 
 from tensorvision.errors import UserError
@@ -23,7 +24,12 @@ def nets_up_to(last_net: str) -> tuple[str, ...]:
 
 
 def check_settings(
-    min_face_size: float, scale_factor: float, thresholds: Sequence[float] | None, depth: int
+    min_face_size: float,
+    scale_factor: float,
+    thresholds: Sequence[float] | None,
+    depth: int,
+    padding: float = 0.0,
+    threads: int | None = None,
 ) -> None:
     """Refuse settings that mean nothing, or whose pyramid would be endless, for a cascade of `depth` nets."""
     if not SMALLEST_MIN_FACE_SIZE <= min_face_size < math.inf:
@@ -34,5 +40,9 @@ def check_settings(
         raise UserError(
             f"the scale factor must be above 0 and at most {LARGEST_SCALE_FACTOR}, not {scale_factor}"
         )
+    if not 0 <= padding <= 1:
+        raise UserError(f"the padding is a share of the image's shorter side, from 0 to 1, not {padding}")
+    if threads is not None and not (isinstance(threads, numbers.Integral) and threads >= 1):
+        raise UserError(f"threads must be a whole number of 1 or more, not {threads!r}")
     if thresholds is not None and (len(thresholds) < depth or not all(0 <= each <= 1 for each in thresholds)):
         raise UserError(f"expected {depth} thresholds from 0 to 1, one for each net, not {list(thresholds)}")

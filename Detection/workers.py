@@ -14,17 +14,20 @@ Result = TypeVar("Result")
 
 # Lasting threads, because oneDNN keeps its compiled kernels per thread. None starts before it is needed.
 _helpers = ThreadPoolExecutor(max(core_count() - 1, 1), "detection")
-_detecting: set[int] = set()
+_detecting: dict[int, int] = {}  # For each thread that is detecting, how many it may use.
 
 
 @contextlib.contextmanager
-def occupying_a_core() -> Iterator[None]:
-    """Count the calling thread as busy, so that other threads do not hand work to its core."""
-    _detecting.add(threading.get_ident())
+def occupying_a_core(threads: int | None = None) -> Iterator[None]:
+    """Count the calling thread as busy, so that other threads do not hand work to its core.
+
+    Its own work is shared among at most `threads`, itself included.
+    """
+    _detecting[threading.get_ident()] = threads or core_count()
     try:
         yield
     finally:
-        _detecting.discard(threading.get_ident())
+        _detecting.pop(threading.get_ident(), None)
 
 
 def share_out(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -41,7 +44,8 @@ def share_out(function: Callable[[Item], Result], items: Sequence[Item]) -> list
             results[index] = function(item)
 
     idle_cores = core_count() - max(len(_detecting), 1)
-    helping = [_helpers.submit(work) for _ in range(min(idle_cores, len(items) - 1))]
+    allowed = _detecting.get(threading.get_ident(), core_count()) - 1
+    helping = [_helpers.submit(work) for _ in range(min(idle_cores, allowed, len(items) - 1))]
     try:
         work()
     finally:

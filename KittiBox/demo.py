@@ -1,5 +1,6 @@
 """Draw a trained run's detections. Follows ``demo.py`` of MarvinTeichmann/KittiBox (MIT licence)."""
 
+import functools
 import sys
 from pathlib import Path
 
@@ -8,11 +9,21 @@ if not __package__:
 
 from tensorvision import commands
 from tensorvision.support import scripting
+from tensorvision.support.console import log_to_console
 
 
 def main() -> int:
-    parser = commands.new_parser("Find cars in images, folders and videos, and draw them.", loads_run=True)
-    parser.add_argument("--input_image", "--input", nargs="+", required=True, metavar="PATH")
+    parser = commands.new_parser(
+        "Find cars in images, folders, videos and streams, and draw them.", loads_run=True
+    )
+    parser.add_argument(
+        "--input_image",
+        "--input",
+        nargs="+",
+        required=True,
+        metavar="PATH",
+        help="images, folders, videos, a camera's number, or an rtsp:// or http:// address",
+    )
     parser.add_argument(
         "--output_image",
         "--output",
@@ -25,16 +36,25 @@ def main() -> int:
     parser.add_argument(
         "--min_score", type=scripting.positive_float, default=0.5, help="of a box to show (default: 0.5)"
     )
-    parser.add_argument("--json", metavar="FILE", help="write a line of JSON for each image or video frame")
+    parser.add_argument(
+        "--json", metavar="FILE", help="write a line of JSON for each image or frame; - is standard output"
+    )
     arguments = parser.parse_args()
     commands.set_up(arguments)
+    log_to_console(timed=True, beside_results=arguments.json in ("-", "/dev/stdout"))
     from KittiBox.detector import CarDetector
-    from KittiBox.media_detection import annotate, plan_outputs
+    from KittiBox.media_detection import find_objects, log_objects, plan_jobs, run_files
     from KittiBox.places import named_run
+    from tensorvision.support.media_detection import check_json, run_jobs
 
-    jobs = plan_outputs(arguments.input_image, arguments.output_image, arguments.json)
-    detector = CarDetector.load(arguments.logdir or named_run(None), arguments.mod, arguments.trust_code)
-    return 1 if annotate(detector, jobs, arguments.min_score, arguments.json) else 0
+    jobs = plan_jobs(arguments.input_image, arguments.output_image)
+    run = arguments.logdir or named_run(None)
+    check_json(arguments.json, [*(job.file.path for job in jobs), *run_files(run)])
+    detector = CarDetector.load(run, arguments.mod, arguments.trust_code)
+    examine = functools.partial(find_objects, detector, arguments.min_score)
+    # One image at a time, since the net uses every core.
+    failures = run_jobs(examine, jobs, arguments.json, 1, functools.partial(log_objects, detector))
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

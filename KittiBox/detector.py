@@ -12,8 +12,8 @@ from KittiBox.inputs.samples import resize_for_net
 from KittiBox.settings import class_names
 from KittiBox.utils.stitching import Detections, stitch
 from tensorvision.analyze import load_run
-from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes
+from tensorvision.images import ImageLike, as_pixels
 from tensorvision.support.files import PathLike
 from tensorvision.tf1 import tf
 
@@ -48,11 +48,12 @@ class CarDetector:
         loaded = load_run(run, changes=changes, trust_code=trust_code)
         return cls(loaded.hypes, loaded.sess, loaded.image_pl, loaded.inf_out)
 
-    def detect(self, rgb: np.ndarray, min_score: float = 0.0) -> Detections:
-        """The objects in a height x width x 3 uint8 RGB image, in its own pixels. Boxes are not clipped to it."""
-        if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.shape[2:] == (3,) and rgb.size):
-            given = f"{rgb.dtype} of shape {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
-            raise UserError(f"Expected a uint8 RGB array of height x width x 3, not {given}.")
+    def detect(self, image: ImageLike, min_score: float = 0.0, order: str = "RGB") -> Detections:
+        """The objects in a file, a PIL image or a uint8 array, in its own pixels. FastBox's may reach beyond it.
+
+        ``order`` is that of an array's channels: "RGB", or "BGR" as OpenCV gives them.
+        """
+        rgb = as_pixels(image, order, "RGB")
         resized = resize_for_net(self.hypes, rgb)
         started = time.perf_counter()
         probabilities, boxes = self._sess.run(self._outputs, {self._image_pl: resized})

@@ -1,121 +1,108 @@
-"""What ``demo.py`` does: detections in images and videos, as pictures, log lines and JSON."""
+"""What is particular to cars in ``demo.py``: their fields in a line, their log, and the names of drawings."""
 
 from __future__ import annotations
 
-import contextlib
-import json
+import functools
 import logging
-from collections.abc import Iterator, Sequence
+import os
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from KittiBox.detector import SHOWN_SCORE, CarDetector
+import numpy as np
+
 from KittiBox.utils.drawing import draw_detections
-from KittiBox.utils.stitching import Detections
 from tensorvision.errors import UserError
-from tensorvision.images import IMAGE_SUFFIXES, read_rgb, write_rgb
-from tensorvision.support.console import progress
-from tensorvision.support.files import PathLike, atomic_path
-from tensorvision.support.media import (
-    VIDEO_SUFFIXES,
-    MediaFile,
-    find_media,
-    output_paths,
-    read_video,
-    video_fps,
-    video_writer,
-)
+from tensorvision.images import check_image_path
+from tensorvision.support.files import PathLike
+from tensorvision.support.media import MEDIA_SUFFIXES, MediaFile, find_media
+from tensorvision.support.media_detection import Finding, Job, Record, Target
+from tensorvision.support.outputs import OutputFolder, check_named
+from tensorvision.support.video import VIDEO_SUFFIXES, check_video_path
 
-Job = tuple[MediaFile, Path]
+if TYPE_CHECKING:
+    from KittiBox.detector import CarDetector
+
+_COMMAND = "draw cars"
 
 logger = logging.getLogger(__name__)
 
 
-def plan_outputs(
-    inputs: Sequence[PathLike], output: PathLike | None = None, json_path: PathLike | None = None
-) -> list[Job]:
-    """Pair each input file with the path of its picture, which replaces no input and no other picture."""
-    files, wanted = [], []
-    for given in map(Path, inputs):
-        if not given.exists():
-            raise UserError(f"{given}: No such file or directory")
-        for file in find_media([given], skip=[output] if output else []):
-            name = file.relative.with_name(f"{file.path.stem}_rects{'.mp4' if file.is_video else '.png'}")
-            beside = (
-                given.resolve().with_name(f"{given.resolve().name}_rects") if given.is_dir() else given.parent
-            )
-            files.append(file)
-            wanted.append(Path(output or beside, name))
-    if output and Path(output).suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
-        if len(files) > 1 or files[0].is_video != (Path(output).suffix.lower() in VIDEO_SUFFIXES):
-            raise UserError(
-                f"{output}: takes one input of its own kind, image or video; name a folder instead"
-            )
-        wanted = [Path(output)]
-    sources = [file.path for file in files]
-    if json_path and output_paths([Path(json_path)], sources + wanted) != [Path(json_path)]:
-        raise UserError(f"{json_path}: is also an input or a picture; name another file for the JSON")
-    return list(zip(files, output_paths(wanted, sources), strict=True))
+def plan_jobs(inputs: Sequence[PathLike], output: PathLike | None = None) -> list[Job]:
+    """Each input file, with the place of its drawing: ``output``, in that folder, or else beside the input."""
+    if output and Path(output).suffix.lower() in MEDIA_SUFFIXES and not os.path.isdir(output):
+        return [_job_with_named_picture(find_media(inputs), Path(output))]
+    if output:
+        folder = OutputFolder(output, _COMMAND)
+        places = [(file, folder.path) for file in find_media(inputs, [output], folder.holds_output)]
+    else:
+        places = [(file, _beside(file)) for file in find_media(inputs)]
+    sources_within = defaultdict(list)
+    for source in (Path(os.path.realpath(file.path)) for file, _ in places if file.address is None):
+        for parent in source.parents:
+            sources_within[parent].append(source)
+    folder_at = functools.cache(lambda path: OutputFolder(path, _COMMAND, sources_within[path]))
+
+    def plan(file: MediaFile, place: Path) -> Job:
+        if file.address is None and not os.path.isfile(file.path):
+            return Job(file)  # Reading it will say what is wrong.
+        name = file.relative.with_name(f"{file.path.stem}_rects{'.mp4' if file.is_video else '.png'}")
+        folder = folder_at(Path(os.path.realpath(place)))
+        return Job(file, Target(folder, folder.reserve(folder.path / name)))
+
+    return [plan(file, place) for file, place in places]
 
 
-def annotate(
-    detector: CarDetector,
-    jobs: Sequence[Job],
-    min_score: float = SHOWN_SCORE,
-    json_path: PathLike | None = None,
-) -> int:
-    """Draw and log the detections of each job. An unreadable file does not stop the rest; gives their number."""
-    failures = 0
-    with contextlib.ExitStack() as stack:
-        lines = json_path and stack.enter_context(
-            stack.enter_context(atomic_path(json_path)).open("w", encoding="utf-8")
-        )
-
-        def record(file: MediaFile, fields: dict[str, Any]) -> None:
-            if lines:
-                print(json.dumps({"image": str(file.path)} | fields), file=lines)
-
-        for file, target in progress(jobs, "Detecting", unit="file", disable=None):
-            try:
-                for fields in (_video if file.is_video else _image)(detector, file.path, target, min_score):
-                    record(file, fields)
-                logger.info("Drawn in %s", target)
-            except UserError as error:
-                failures += 1
-                logger.warning(f"error: {error}")
-                record(file, {"error": str(error)})
-    return failures
+def _beside(file: MediaFile) -> Path:
+    """A file's own folder or, if it was found in a folder, `<folder>_rects`."""
+    if file.root is None:
+        return file.path.parent
+    return Path(f"{os.path.realpath(file.root)}_rects")
 
 
-def _objects(detector: CarDetector, found: Detections) -> list[dict[str, Any]]:
-    rows = zip(found.boxes.round(2).tolist(), found.scores.tolist(), found.classes, strict=True)
+def _job_with_named_picture(files: Sequence[MediaFile], picture: Path) -> Job:
+    file = files[0]
+    if len(files) > 1 or file.is_video != (picture.suffix.lower() in VIDEO_SUFFIXES):
+        raise UserError(f"{picture}: takes one input of its own kind, image or video; name a folder instead")
+    (check_video_path if file.is_video else check_image_path)(picture)
+    inputs = [file.path] if file.address is None else []
+    check_named([picture], inputs)
+    return Job(
+        file, Target(OutputFolder(picture.parent, _COMMAND, [*inputs, picture]), picture, is_named=True)
+    )
+
+
+def run_files(run: PathLike) -> list[Path]:
+    """The files of a run, its ``best`` folder or one of its checkpoints, which no output may replace."""
+    path = Path(run).expanduser().absolute()
+    patterns = ("model_files/*", "*.ckpt*", "checkpoint", "best.json")
     return [
-        {"class": detector.class_names[number - 1], "box": box, "score": round(score, 6)}
-        for box, score, number in rows
+        file for folder in (path, *path.parents[:2]) for pattern in patterns for file in folder.glob(pattern)
     ]
 
 
-def _image(detector: CarDetector, source: Path, target: Path, min_score: float) -> Iterator[dict[str, Any]]:
-    rgb = read_rgb(source)
-    found = detector.detect(rgb, min_score)
-    write_rgb(target, draw_detections(rgb, found))
-    objects = _objects(detector, found)
-    logger.info(
-        "%d %s detected in %s", len(objects), "Cars" if detector.class_names == ["Car"] else "objects", source
-    )
-    for each in objects:
-        logger.info(
-            "    %s: x1 %.1f, y1 %.1f, x2 %.1f, y2 %.1f; score %.3f",
-            each["class"],
-            *each["box"],
-            each["score"],
-        )
-    yield {"objects": objects}
+def find_objects(detector: CarDetector, min_score: float, image: np.ndarray) -> Finding:
+    found = detector.detect(image, min_score, order="BGR")
+    rows = zip(found.boxes.round(2).tolist(), found.scores.tolist(), found.classes, strict=True)
+    objects = [
+        {"class": detector.class_names[number - 1], "box": box, "score": round(score, 6)}
+        for box, score, number in rows
+    ]
+    return Finding({"objects": objects}, lambda: draw_detections(image[..., ::-1], found)[..., ::-1])
 
 
-def _video(detector: CarDetector, source: Path, target: Path, min_score: float) -> Iterator[dict[str, Any]]:
-    with video_writer(target, video_fps(source)) as append:
-        for frame, bgr in enumerate(progress(read_video(source), source.name, unit="frame", leave=False)):
-            found = detector.detect(bgr[..., ::-1], min_score)
-            append(draw_detections(bgr[..., ::-1], found)[..., ::-1].copy())
-            yield {"frame": frame, "objects": _objects(detector, found)}
+def log_objects(detector: CarDetector, job: Job, record: Record) -> None:
+    """List the objects of a still image, and say once where an input is drawn."""
+    if "frame" not in record:
+        kind = "Cars" if detector.class_names == ["Car"] else "objects"
+        logger.info("%d %s detected in %s", len(record["objects"]), kind, job.file.name)
+        for each in record["objects"]:
+            logger.info(
+                "    %s: x1 %.1f, y1 %.1f, x2 %.1f, y2 %.1f; score %.3f",
+                each["class"],
+                *each["box"],
+                each["score"],
+            )
+    if job.picture and not record.get("frame"):
+        logger.info("%s in %s", "Drawing" if "frame" in record else "Drawn", job.picture.path)

@@ -1,107 +1,265 @@
 """Image files in and out. Pixels are H×W×3 uint8, upright: a photo's EXIF rotation is applied."""
 
 import contextlib
+import os
+import struct
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike, atomic_path
+from tensorvision.support.jpeg import decode_jpeg
 
 MAX_PIXELS = 160_000_000
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif"}
+WRITABLE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif"}
 )
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF")
+IMAGE_SUFFIXES = WRITABLE_SUFFIXES | {
+    ".avif",
+    ".heic",
+    ".heif",
+    ".hif",
+    ".mpo",
+    ".jpe",
+    ".apng",
+    ".pbm",
+    ".pnm",
+}
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF", "AVIF")
+_JPEG_FORMATS = ("JPEG", "MPO")
+
+ImageLike = PathLike | Image.Image | np.ndarray
 
 # Pillow warns from 89 megapixels, which is an ordinary photo. MAX_PIXELS is the limit here.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Its remarks on odd EXIF fields name no file, and only the orientation matters here.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+
+_TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+
+
+def _open(path: PathLike) -> Image.Image:
+    try:
+        return Image.open(path, formats=_FORMATS)
+    except UnidentifiedImageError:
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+        return Image.open(path, formats=["HEIF"])
+
+
+@contextlib.contextmanager
+def _failures_named(name: object) -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError:
+        raise UserError(f"{name}: {_TOO_LARGE}") from None
+    except UnidentifiedImageError:
+        raise UserError(f"{name}: not an image ({', '.join(_FORMATS)}, HEIC)") from None
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:  # Decoders raise errors of every kind on a damaged file.
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or "is damaged"
+        raise UserError(f"{name}: {cause}") from error
 
 
 @contextlib.contextmanager
 def _opened(path: PathLike) -> Iterator[Image.Image]:
-    too_large = f"{path}: larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+    with _failures_named(path), _open(path) as image:
+        _check_size(image)
+        yield image
+
+
+def _check_size(image: Image.Image) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise ValueError(_TOO_LARGE)
+
+
+def _late_png_exif(file: Any) -> bytes | None:
+    """A PNG's EXIF chunk, which may follow the pixels. Pillow would decode them all to find it."""
+    start = file.tell()
     try:
-        with Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise UserError(too_large)
-            yield image
-    except UserError:
-        raise
-    except Image.DecompressionBombError:
-        raise UserError(too_large) from None
-    except UnidentifiedImageError:
-        raise UserError(f"{path}: not an image ({', '.join(_FORMATS)})") from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+        file.seek(8)
+        while len(header := file.read(8)) == 8 and header[4:] != b"IEND":
+            length = int.from_bytes(header[:4], "big")
+            if header[4:] == b"eXIf":
+                return bytes(file.read(length))
+            file.seek(length + 4, os.SEEK_CUR)
+        return None
+    finally:
+        file.seek(start)
 
 
 def _orientation(image: Image.Image) -> int:
-    # PNG's own getexif would decode the whole picture.
-    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-    return orientation if orientation in range(1, 9) else 1
+    file = getattr(image, "fp", None)
+    if image.format == "PNG" and file and "exif" not in image.info and (exif := _late_png_exif(file)):
+        image.info["exif"] = exif
+    try:
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, struct.error):
+        return 1  # Viewers too show a photo whose EXIF is broken.
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _turn_left_to_do(image: Image.Image) -> int:
+    return 1 if image.format == "TIFF" else _orientation(image)  # Pillow turns a TIFF itself.
 
 
 def orientation_and_size(path: PathLike) -> tuple[int, tuple[int, int]]:
-    """The EXIF orientation (1 is upright) and the upright width and height, from the header alone."""
+    """The EXIF orientation (1 is upright) and the upright width and height, without decoding the pixels."""
     with _opened(path) as image:
         orientation = _orientation(image)
-        # Pillow gives a TIFF's size already turned.
-        on_its_side = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+        if image.format == "HEIF":  # Its decoder turns it, and reports what it did.
+            return image.info.get("original_orientation") or 1, image.size
+        on_its_side = orientation > 4 and image.format != "TIFF"
         return orientation, (image.height, image.width) if on_its_side else image.size
 
 
 def image_size(path: PathLike) -> tuple[int, int]:
-    """The upright width and height, from the header alone."""
+    """The upright width and height, without decoding the pixels."""
     return orientation_and_size(path)[1]
 
 
-def _read_plain_jpeg(path: PathLike, channel_order: str) -> np.ndarray:
-    """OpenCV gives Pillow's pixels in little over half the time, as it decodes straight into the array."""
-    order = cv2.IMREAD_COLOR_BGR if channel_order == "BGR" else cv2.IMREAD_COLOR_RGB
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), order | cv2.IMREAD_IGNORE_ORIENTATION)
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation > 4:
+        pixels = cv2.transpose(pixels)
+    axis = (None, 1, -1, 0)[(orientation - 1) % 4]
+    return pixels if axis is None else cv2.flip(pixels, axis)
+
+
+def _eight_bits(values: np.ndarray) -> np.ndarray:
+    """Deep pixels by the even number of bits that they use: cameras store 10, 12 or 14 in a file of 16."""
+    values = np.maximum(values, 0)
+    low, high = values & 255, values >> 8
+    was_widened = not low.any() or np.array_equal(low, high)  # From 8 bits, however dark it is.
+    bits = max(int(values.max()).bit_length(), 16 if was_widened else 8)
+    return (values >> (bits + bits % 2 - 8)).astype(np.uint8)
+
+
+def _pillow_pixels(image: Image.Image, order: str) -> np.ndarray:
+    if image.mode == "F":
+        raise ValueError("has floating-point pixels; expected 8 or 16 bits")
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips deep grey instead of scaling it.
+        return cv2.cvtColor(_eight_bits(np.asarray(image)), cv2.COLOR_GRAY2BGR)
+    if image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")  # Pillow warns of the direct way.
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    pixels = bytearray(image.tobytes("raw", order))
+    return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 3)
+
+
+def _has_deep_colour(image: Any) -> bool:
+    return image.mode in ("RGB", "RGBA") and image.format in ("PNG", "TIFF") and ";16" in str(image.tile[:1])
+
+
+def _decode(path: PathLike, image: Image.Image, order: str) -> np.ndarray:
+    """The current frame of an open file."""
+    turn, pixels = _turn_left_to_do(image), None
+    if image.format in _JPEG_FORMATS:
+        pixels = decode_jpeg(Path(path).read_bytes(), "CMYK" if image.mode == "CMYK" else order)
+    if pixels is not None and image.mode == "CMYK":  # JPEG stores its inks inverted.
+        pixels = _pillow_pixels(Image.frombytes("CMYK", image.size, (~pixels).tobytes()), order)
     if pixels is None:
-        raise UserError(f"{path}: image file is truncated or damaged")
-    return pixels
-
-
-def _read(path: PathLike, channel_order: str) -> np.ndarray:
-    with _opened(path) as image:
-        if image.format == "JPEG" and image.mode == "RGB" and _orientation(image) == 1:
-            return _read_plain_jpeg(path, channel_order)
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode == "F":
-            raise UserError(f"{path}: has floating-point pixels; expected 8 or 16 bits")
-        if image.mode.startswith("I"):
-            # Pillow's own conversion clips 16-bit grey instead of scaling it.
-            image = Image.fromarray((np.clip(np.asarray(image), 0, 65535) >> 8).astype(np.uint8))
-        if image.mode != "RGB":
-            image.info.pop("transparency", None)
-            image = image.convert("RGB")
-        pixels = bytearray(image.tobytes("raw", channel_order))
-        return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 3)
+        is_deep = _has_deep_colour(image)
+        pixels = _pillow_pixels(image, order)
+        if is_deep and pixels.max() < 64:  # Pillow keeps only the high bytes, which are then nearly empty.
+            flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+            page = (image.tell(), image.tell() + 1)
+            [deep] = cv2.imdecodemulti(np.fromfile(path, np.uint8), flags, range=page)[1]
+            pixels = as_pixels(_eight_bits(deep), "BGR", order)
+    return _upright(pixels, turn)
 
 
 def read_bgr(path: PathLike) -> np.ndarray:
-    """Decode an image of any mode as BGR; alpha is dropped. A missing, cut or huge file is a UserError."""
-    return _read(path, "BGR")
+    """Decode an image of any mode as BGR; alpha is dropped. A missing, damaged or huge file is a UserError."""
+    return as_pixels(Path(path), "BGR", "BGR")
 
 
 def read_rgb(path: PathLike) -> np.ndarray:
     """As `read_bgr`, in RGB order."""
-    return _read(path, "RGB")
+    return as_pixels(Path(path), "RGB", "RGB")
+
+
+def read_pages(path: PathLike) -> Iterator[tuple[int | None, np.ndarray]]:
+    """The number and BGR pixels of each page or frame. The number is None if the file has only one."""
+    with _opened(path) as image:
+        # A JPEG's further pictures are previews, gain maps or the other eye's view.
+        if image.format in _JPEG_FORMATS or not getattr(image, "is_animated", False):
+            yield None, _decode(path, image, "BGR")
+            return
+        for number in range(image.n_frames):  # type: ignore[attr-defined]
+            image.seek(number)
+            _check_size(image)
+            yield number, _decode(path, image, "BGR")
+
+
+def as_pixels(image: ImageLike, order: str, wanted: str) -> np.ndarray:
+    """A file, a PIL image, or a uint8 array of grey, `order` or that with alpha, as contiguous `wanted`.
+
+    Both orders are "RGB" or "BGR". Anything else is an error that says what is expected.
+    """
+    if order not in ("RGB", "BGR"):
+        raise UserError(f'order must be "RGB" or "BGR", not {order!r}')
+    if isinstance(image, str | os.PathLike):
+        with _opened(image) as opened:
+            return _decode(image, opened, wanted)
+    if isinstance(image, Image.Image):
+        with _failures_named(getattr(image, "filename", None) or "the PIL image"):
+            _check_size(image)
+            turn = _turn_left_to_do(image)
+            return _upright(_pillow_pixels(image, wanted), turn)
+    _check_array(image, order)
+    if image.shape[2:] in ((), (1,)):
+        return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
+    if image.shape[2] == 4:
+        image = cv2.cvtColor(image, cv2.COLOR_BGRA2BGR)
+    return np.ascontiguousarray(image) if order == wanted else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def _has_image_shape(array: np.ndarray) -> bool:
+    return array.ndim >= 2 and array.shape[2:] in ((), (1,), (3,), (4,))
+
+
+def is_one_image(value: object) -> bool:
+    """Whether this is one image, as opposed to a collection of them."""
+    if isinstance(value, np.ndarray):
+        return _has_image_shape(value)
+    return isinstance(value, str | os.PathLike | Image.Image)
+
+
+def _check_array(image: object, order: str) -> None:
+    expected = f"expected one image as a uint8 array of H×W×3 ({order}, 0 to 255), H×W or H×W×4, a path or a PIL image"
+    if not isinstance(image, np.ndarray):
+        hint = ", which cv2.imread gives for a file that it cannot read" if image is None else ""
+        raise UserError(f"{expected}, not {'None' if image is None else type(image).__name__}{hint}")
+    if image.dtype != np.uint8 or not image.size or not _has_image_shape(image):
+        raise UserError(f"{expected}, not {image.dtype} of shape {image.shape}")
+    if image.shape[0] * image.shape[1] > MAX_PIXELS:
+        raise UserError(f"an image of {image.shape[1]}×{image.shape[0]} is {_TOO_LARGE}")
+
+
+def check_image_path(path: PathLike) -> None:
+    """Refuse a name that `write_rgb` could not write."""
+    if Path(path).suffix.lower() not in WRITABLE_SUFFIXES:
+        raise UserError(f"{path}: an image's name must end in one of {', '.join(sorted(WRITABLE_SUFFIXES))}")
 
 
 def write_rgb(path: PathLike, pixels: np.ndarray) -> None:
     """Save uint8 pixels (H×W×3 RGB, or H×W grey) in the format that the suffix names."""
-    if Path(path).suffix.lower() not in IMAGE_SUFFIXES:
-        raise UserError(f"{path}: an image's name must end in one of {', '.join(sorted(IMAGE_SUFFIXES))}")
+    check_image_path(path)
     with atomic_path(path) as partial:
-        Image.fromarray(np.ascontiguousarray(pixels)).save(partial, quality=95, compress_level=1)
+        try:
+            Image.fromarray(np.ascontiguousarray(pixels)).save(partial, quality=95, compress_level=1)
+        except ValueError as error:  # Some formats take no side of many thousand pixels.
+            raise OSError(str(error)) from error
 
 
 def write_bgr(path: PathLike, pixels: np.ndarray) -> None:

@@ -1,62 +1,134 @@
-"""The images, folders and videos that a command is given, and where its pictures go."""
+"""The images, folders, videos, cameras and streams that a command is given."""
 
-import contextlib
 import itertools
+import logging
 import os
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-import numpy as np
-
 from tensorvision.errors import UserError
 from tensorvision.images import IMAGE_SUFFIXES
-from tensorvision.support.files import PathLike, atomic_path
+from tensorvision.support.files import PathLike
+from tensorvision.support.outputs import LEDGER
+from tensorvision.support.video import VIDEO_SUFFIXES, Video, open_camera, open_file, open_stream
+from tensorvision.support.video import video_writer as video_writer
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"})
-_DEFAULT_FPS = 25.0
-# These list their frames; for the others the count is a guess. A trimmed clip still lists some that it hides.
-_INDEXED_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov")
-_LEAST_SHARE_OF_FRAMES = 0.75
+MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
-# Failures are reported in one line of ours, not in the decoders' logs.
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+_ADDRESS = re.compile(r"(?P<scheme>rtsps?|https?)://(?:[^?#]*@)?(?P<place>[^?#]*)", re.IGNORECASE)
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class MediaFile:
-    """An input file, and its name below the folder that it was found in."""
+    """An input, and its name below the folder `root` that it was found in.
+
+    A camera has its number as its `address`, and a stream its URL; their `path` only names their outputs.
+    `problem` says why a folder gave nothing.
+    """
 
     path: Path
     relative: Path
+    address: int | str | None = None
+    root: Path | None = None
+    problem: str | None = None
 
     @property
     def is_video(self) -> bool:
-        return self.path.suffix.lower() in VIDEO_SUFFIXES
+        return self.address is not None or self.path.suffix.lower() in VIDEO_SUFFIXES
+
+    @property
+    def name(self) -> str:
+        """What results and messages call it. An address loses its password and query."""
+        if isinstance(self.address, str) and (parts := _ADDRESS.match(self.address)):
+            return f"{parts['scheme']}://{parts['place']}"
+        return str(self.path if self.address is None else self.address)
+
+    def open_video(self) -> Video:
+        if isinstance(self.address, int):
+            return open_camera(self.address, self.name)
+        return open_file(self.path) if self.address is None else open_stream(self.address, self.name)
 
 
-def find_media(inputs: Iterable[PathLike], skip: Iterable[PathLike] = ()) -> list[MediaFile]:
-    """Expand folders, at any depth and in order of name, leaving out hidden files and the subfolders `skip`.
+def find_media(
+    inputs: Iterable[PathLike],
+    skip: Iterable[PathLike] = (),
+    is_output: Callable[[Path], bool] = lambda path: False,
+) -> list[MediaFile]:
+    """Expand folders, at any depth and in order of name. One line of the log counts what each leaves out.
 
-    Any other input is kept as it is, so that reading it can say what is wrong.
+    That is hidden and other files, the subfolders `skip`, and what `is_output` knows for an earlier output. Any
+    other input is kept as it is, so that reading it can say what is wrong.
     """
-    skipped = {Path(folder).resolve() for folder in skip}
+    skipped = set(map(os.path.realpath, skip))
     found = []
-    for given in map(Path, inputs):
-        if not given.is_dir():
-            found.append(MediaFile(given, Path(given.name)))
-            continue
-        paths: list[Path] = []
-        for parent, folders, names in os.walk(given):
-            folders[:] = [f for f in folders if f[0] != "." and Path(parent, f).resolve() not in skipped]
-            paths += (Path(parent, name) for name in names if name[0] != ".")
-        paths = sorted(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES)
-        if not paths:
-            raise UserError(f"{given}: holds no images or videos")
-        found += (MediaFile(path, path.relative_to(given)) for path in paths)
+    for given in (os.fspath(each) for each in inputs):
+        if os.path.isdir(given):
+            found += _search(Path(given), skipped, is_output)
+        elif _ADDRESS.match(given):
+            found.append(MediaFile(Path("stream.mp4"), Path("stream.mp4"), given))
+        elif re.fullmatch("[0-9]{1,2}", given) and not os.path.lexists(given):
+            found.append(MediaFile(Path(f"camera{given}.mp4"), Path(f"camera{given}.mp4"), int(given)))
+        else:
+            found.append(MediaFile(Path(given), Path(Path(given).name or "unnamed")))
+    if found and all(file.problem for file in found):
+        raise UserError(f"{found[0].path}: {found[0].problem}")
     return found
+
+
+def _search(root: Path, skipped: set[str], is_output: Callable[[Path], bool]) -> list[MediaFile]:
+    found: list[MediaFile] = []
+    left_out: Counter[str] = Counter()
+    top = Path(os.path.realpath(root))
+    entered = {top, *top.parents}
+
+    def add(path: Path, problem: str | None = None) -> None:
+        found.append(MediaFile(path, path.relative_to(root), root=root, problem=problem))
+
+    def reason_against_folder(path: Path) -> str | None:
+        real = Path(os.path.realpath(path))
+        if path.name.startswith("."):
+            return "hidden folder"
+        if str(real) in skipped:
+            return "output folder"
+        if path.is_symlink() and (real in entered or real.is_relative_to(top)):
+            return "link that leads back"
+        entered.add(real)
+        return None
+
+    def reason_against_file(path: Path) -> str | None:
+        if path.name.startswith("."):
+            return "hidden"
+        if path.suffix.lower() not in MEDIA_SUFFIXES:
+            return path.suffix.lower() or "without a suffix"
+        if os.path.exists(path) and not path.is_file():
+            return "pipe or device"
+        return "earlier output" if is_output(path) else None
+
+    for parent, folders, names in os.walk(
+        root, onerror=lambda error: add(Path(error.filename), error.strerror), followlinks=True
+    ):
+        folders.sort()
+        for name in list(folders):
+            if reason := reason_against_folder(Path(parent, name)):
+                left_out[reason] += 1
+                folders.remove(name)
+        for path in (Path(parent, name) for name in names if name != LEDGER):
+            if reason := reason_against_file(path):
+                left_out[reason] += 1
+            else:
+                add(path)
+    if left_out:
+        kinds = [f"{kind}: {count:,}" for kind, count in left_out.most_common()]
+        listed = ", ".join(kinds[:8]) + ", ..." * (len(kinds) > 8)
+        logger.warning(f"{root}: passed over {left_out.total():,} of its entries ({listed})")
+    if not found:
+        add(root, "holds no images or videos")
+    return sorted(found, key=lambda file: file.path)
 
 
 def output_paths(wanted: Sequence[Path], inputs: Iterable[PathLike]) -> list[Path]:
@@ -76,58 +148,3 @@ def output_paths(wanted: Sequence[Path], inputs: Iterable[PathLike]) -> list[Pat
         taken.add(identity(candidate))
         chosen.append(candidate)
     return chosen
-
-
-@contextlib.contextmanager
-def _capture(path: PathLike) -> Iterator[cv2.VideoCapture]:
-    if not Path(path).is_file():
-        raise UserError(f"{path}: No such file or directory")
-    # An absolute path cannot be taken for an address or a device.
-    capture = cv2.VideoCapture(str(Path(path).resolve()))
-    try:
-        if not capture.isOpened():
-            raise UserError(f"{path}: not a video that can be read, or cut short")
-        yield capture
-    finally:
-        capture.release()
-
-
-def video_fps(path: PathLike) -> float:
-    with _capture(path) as capture:
-        return capture.get(cv2.CAP_PROP_FPS) or _DEFAULT_FPS
-
-
-def read_video(path: PathLike) -> Iterator[np.ndarray]:
-    """A video's frames, as H×W×3 uint8 BGR."""
-    with _capture(path) as capture:
-        count = 0
-        while (result := capture.read())[0]:
-            count += 1
-            yield result[1]
-        if not count:
-            raise UserError(f"{path}: has no frame that can be decoded")
-        listed = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-        if Path(path).suffix.lower() in _INDEXED_SUFFIXES and count < _LEAST_SHARE_OF_FRAMES * listed:
-            raise UserError(
-                f"{path}: is cut short or damaged; only {count} of its {listed} frames can be decoded"
-            )
-
-
-@contextlib.contextmanager
-def video_writer(path: PathLike, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
-    """Give a function that appends a BGR frame to the MPEG-4 video `path` (`.mp4`, `.avi`, `.mov`, `.mkv`)."""
-    writer = cv2.VideoWriter()
-    with atomic_path(path) as partial:
-
-        def append(frame: np.ndarray) -> None:
-            codec = cv2.VideoWriter.fourcc(*"mp4v")
-            if not writer.isOpened() and not writer.open(
-                str(partial.resolve()), codec, fps, frame.shape[1::-1]
-            ):
-                raise UserError(f"{path}: cannot be written as a video; use a name that ends in .mp4")
-            writer.write(frame)
-
-        try:
-            yield append
-        finally:
-            writer.release()

@@ -55,11 +55,29 @@ def check_named(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | 
                     raise UserError(f"{path}: is also an input, and would be replaced; name another file")
 
 
+def _alternatives(path: Path) -> Iterator[Path]:
+    yield path
+    for number in itertools.count(2):
+        yield path.with_stem(f"{path.stem}-{number}")
+
+
+def numbered_apart(names: Iterable[Path]) -> list[Path]:
+    """The names, with `-2`, `-3` and so on added to any that repeats an earlier one, in either case."""
+    chosen: dict[str, Path] = {}
+    alternatives: dict[Path, Iterator[Path]] = {}
+    for name in names:
+        untried = alternatives.setdefault(name, _alternatives(name))
+        path = next(path for path in untried if str(path).casefold() not in chosen)
+        chosen[str(path).casefold()] = path
+    return list(chosen.values())
+
+
 class OutputFolder:
     """A folder in which `command` chooses the files' names. Paths are `folder / name`. Threads may share it."""
 
     def __init__(self, folder: PathLike, command: str, inputs: Iterable[PathLike] = ()) -> None:
         self.path, self._command = Path(folder), command
+        self._real = os.path.realpath(folder)
         self._ledger, self._lock = self.path / LEDGER, threading.Lock()
         _check_place(self._ledger)
         self._made = set(self._ledger.read_bytes().split()) if self._ledger.is_file() else set()
@@ -70,14 +88,23 @@ class OutputFolder:
         """Never give out these paths, whoever made them."""
         self._taken.update(map(_spelling, paths))
 
+    def _name(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.path)).as_posix()
+
     def _entry(self, path: Path, content: Path) -> bytes:
-        name = Path(os.path.relpath(path, self.path)).as_posix()
-        return fingerprint(self._command, name, file_digest(content)).encode()
+        return fingerprint(self._command, self._name(path), file_digest(content)).encode()
 
     def made(self, path: Path) -> bool:
         """Whether this is an output of this command, and still as it was made."""
         is_plain_file = os.path.isfile(path) and not path.is_symlink() and os.access(path, os.R_OK)
         return bool(self._made) and is_plain_file and self._entry(path, path) in self._made
+
+    def holds_output(self, path: Path) -> bool:
+        """`made`, for a path that may lie anywhere. Only one within the folder has to be read."""
+        if not self._made:
+            return False
+        real = Path(os.path.realpath(path))
+        return real.is_relative_to(self._real) and self.made(self.path / real.relative_to(self._real))
 
     def is_free(self, path: Path) -> bool:
         """Whether nothing is there, or only an earlier output of this command that is not needed now."""
@@ -91,9 +118,8 @@ class OutputFolder:
 
     def reserve(self, wanted: Path) -> Path:
         """`wanted` or, if that is not free or is reserved already, the same with `-2`, `-3` and so on."""
-        numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
         with self._lock:
-            path = next(filter(self.is_free, itertools.chain([wanted], numbered)))
+            path = next(filter(self.is_free, _alternatives(wanted)))
             self._taken.add(_spelling(path))
         return path
 

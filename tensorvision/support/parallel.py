@@ -1,15 +1,20 @@
-"""How many cores this process may use, and running work on all of them."""
+"""How many cores this process may use, running work on all of them, and reading sources that take their time."""
 
+import contextlib
 import functools
+import queue
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import loky
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_READER_PATIENCE = 1.0  # Seconds to wait for a read under way, so that the caller can then close its source.
 
 
 @functools.cache
@@ -20,17 +25,114 @@ def core_count() -> int:
 
 def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> Iterator[Result]:
-    """Like `map`, on threads. Unlike `Executor.map` it reads only a little ahead, so memory stays bounded."""
+) -> Generator[Result, None, None]:
+    """Like `map`, on threads. Unlike `Executor.map` it reads only a little ahead, so memory stays bounded.
+
+    If `items` fails, the results of the earlier ones come first.
+    """
     threads = threads or core_count()
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
+        for future in _submitted(pool, function, items):
+            pending.append(future)
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def prompt_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Generator[Result, None, None]:
+    """`parallel_map` that gives each result as soon as it is ready, because another thread waits for `items`."""
+    threads = threads or core_count()
+    room = threading.Semaphore(2 * threads)
+    pending: queue.SimpleQueue[Future[Result] | None] = queue.SimpleQueue()
+    pool = ThreadPoolExecutor(threads)
+
+    def read(stopped: threading.Event) -> None:
+        try:
+            for future in _submitted(pool, function, items):
+                pending.put(future)
+                room.acquire()
+                if stopped.is_set():
+                    return
+        except BaseException as error:  # Such as a source's sys.exit, which would end only this thread.
+            pending.put(_failed(error))
+        finally:
+            pending.put(None)
+
+    try:
+        with _reading(read, wake=room.release):
+            while future := pending.get():
+                yield future.result()
+                room.release()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def newest_only(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
+    """Read a live source without pause, and give its newest item each time. Those in between are dropped."""
+    newest: deque[Item] = deque(maxlen=1)
+    ending: Future[None] = Future()
+    changed = threading.Condition()
+    ending.add_done_callback(lambda _: notify())
+
+    def notify() -> None:
+        with changed:
+            changed.notify()
+
+    def read(stopped: threading.Event) -> None:
+        try:
+            with contextlib.closing(items):
+                for item in items:
+                    newest.append(item)
+                    notify()
+                    if stopped.is_set():
+                        break
+            ending.set_result(None)
+        except BaseException as error:
+            ending.set_exception(error)
+
+    with _reading(read):
+        while True:
+            with changed:
+                changed.wait_for(lambda: newest or ending.done())
+            if not newest:
+                return ending.result()
+            yield newest.pop()
+
+
+@contextlib.contextmanager
+def _reading(
+    read: Callable[[threading.Event], None], wake: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """Run `read` on a thread, and tell it when to stop. A source that hangs keeps no process alive."""
+    stopped = threading.Event()
+    reader = threading.Thread(target=read, args=[stopped], daemon=True)
+    reader.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        wake()
+        reader.join(_READER_PATIENCE)
+
+
+def _submitted(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Future[Result]]:
+    try:
+        for item in items:
+            yield pool.submit(function, item)
+    except Exception as error:
+        yield _failed(error)
+
+
+def _failed(error: BaseException) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_exception(error)
+    return future

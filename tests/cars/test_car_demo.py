@@ -7,13 +7,14 @@ import shutil
 import numpy as np
 import pytest
 from car_helpers import call_main
+from media_files import read_video
 from PIL import Image
 
 from KittiBox import demo
 from KittiBox.detector import CarDetector
 from tensorvision.errors import UserError
 from tensorvision.images import read_rgb
-from tensorvision.support.media import read_video, video_writer
+from tensorvision.support.video import video_writer
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def test_a_tiny_image_gives_a_result_of_the_usual_shape(detector, size):
     "image", [None, np.zeros((9, 9, 3)), np.zeros((0, 9, 3), np.uint8), np.zeros((1, 9, 9, 3), np.uint8)]
 )
 def test_a_wrong_array_is_told_what_is_expected(detector, image):
-    with pytest.raises(UserError, match="Expected a uint8 RGB array"):
+    with pytest.raises(UserError, match=r"expected one image as a uint8 array.*RGB"):
         detector.detect(image)
 
 
@@ -100,3 +101,26 @@ def test_demo_on_a_folder_and_a_video_overwrites_nothing_and_survives_a_bad_file
         (False, 1),
         (False, 2),
     ]
+
+
+def test_a_drawing_beside_its_input_replaces_only_its_own_and_a_named_one_is_no_input(
+    trained, detector, frame, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(CarDetector, "load", lambda *_: detector)
+    shutil.copy(frame, "a.png")
+    for name in ("a_rects.png", "named.png"):
+        (tmp_path / name).write_text("mine")
+    arguments = ["--logdir", trained, "--input", "a.png"]
+    for output in ([], [], ["--output", "named.png"]):
+        assert call_main(demo, monkeypatch, *arguments, *output) == 0
+    assert {path.name for path in tmp_path.glob("*.png")} == {
+        "a.png",
+        "a_rects.png",
+        "a_rects-2.png",
+        "named.png",
+    }
+    assert (tmp_path / "a_rects.png").read_text() == "mine"
+    assert np.array_equal(read_rgb("named.png"), read_rgb("a_rects-2.png"))
+    with pytest.raises(UserError, match="is also an input"):
+        call_main(demo, monkeypatch, *arguments, "--output", "./a.png")

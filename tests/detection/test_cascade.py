@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pytest
 from face_models import generation, picture, save_model
-from PIL import Image
 
 from Detection import load_detector
 from Detection.detector import Detector
@@ -177,8 +176,7 @@ def test_grey_bgra_and_strided_arrays_give_the_clean_result(detector):
     "wrong",
     [
         None,
-        "photo.jpg",
-        Image.new("RGB", (30, 30)),
+        picture().tolist(),
         picture() / 255,
         picture()[:0],
         picture()[None],
@@ -186,7 +184,7 @@ def test_grey_bgra_and_strided_arrays_give_the_clean_result(detector):
         picture()[0, 0],
         picture().astype(np.uint16),
     ],
-    ids=["none", "path", "pillow", "float", "empty", "4-d", "2 channels", "1-d", "uint16"],
+    ids=["none", "list", "float", "empty", "4-d", "2 channels", "1-d", "uint16"],
 )
 def test_a_wrong_input_is_told_what_is_expected(detector, wrong):
     with pytest.raises(UserError, match="expected one image as a uint8 array of H×W×3"):

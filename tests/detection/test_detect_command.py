@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from face_models import picture
+from media_files import read_video
 from PIL import ExifTags, Image
 
 from Detection.alignment import align_face
@@ -10,7 +11,7 @@ from Detection.detect import main
 from Detection.media_detection import describe_faces
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
-from tensorvision.support.media import read_video, video_writer
+from tensorvision.support.video import video_writer
 
 
 @pytest.fixture
@@ -107,7 +108,7 @@ def test_nothing_is_overwritten(detect, tmp_path):
     for seed, name in enumerate(names):
         assert (read_bgr(name) == picture(seed=seed)).all()
     crop_count = sum(len(record["faces"]) for record in records)
-    assert len(list(tmp_path.glob("[ab]/*"))) == 2 * len(names) + crop_count
+    assert len(list(tmp_path.glob("[ab]/[!.]*"))) == 2 * len(names) + crop_count
     with pytest.raises(UserError, match="--json takes the file to write"):
         detect("--json", *names)
 
@@ -119,7 +120,12 @@ def test_a_video_gives_numbered_frames_a_drawn_video_and_crops(detect, detector,
     status, records = detect("clip.avi", "--draw", "out", "--crops", "out")
     assert status == 0
     assert records == [
-        {"image": "clip.avi", "frame": number, "faces": describe_faces(*detector.detect(frame))}
+        {
+            "image": "clip.avi",
+            "frame": number,
+            "time": number / 10,
+            "faces": describe_faces(*detector.detect(frame)),
+        }
         for number, frame in enumerate(read_video("clip.avi"))
     ]
     assert len(list(read_video("out/clip.mp4"))) == 7
@@ -131,3 +137,13 @@ def test_without_landmarks_the_list_is_empty_and_crops_are_still_made(detect, mo
     _, [record] = detect("a.png", "--weights", model_without_landmarks, "--draw", "out", "--crops", "out")
     assert {len(face["landmarks"]) for face in record["faces"]} == {0}
     assert read_bgr("out/a_face0.png").shape == (112, 112, 3)
+
+
+def test_a_second_run_leaves_only_its_own_crops_and_the_users_files(detect, tmp_path):
+    write_bgr("a.png", picture())
+    write_bgr("out/a_face0.png", picture())
+    _, [record] = detect("a.png", "--crops", "out")
+    assert len(record["faces"]) > 2
+    detect("a.png", "--crops", "out", "--largest")
+    assert sorted(path.name for path in tmp_path.glob("out/*.png")) == ["a_face0-2.png", "a_face0.png"]
+    assert (read_bgr("out/a_face0.png") == picture()).all()

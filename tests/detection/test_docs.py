@@ -11,7 +11,7 @@ from face_models import picture
 from KittiBox.demonstration import draw_data_set
 from KittiBox.training import train
 from tensorvision.images import write_bgr
-from tensorvision.support.media import video_writer
+from tensorvision.support.video import video_writer
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tensorvision.errors import UserError
-from tensorvision.support.outputs import OutputFolder, check_named
+from tensorvision.support.outputs import OutputFolder, check_named, numbered_apart
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +53,11 @@ def test_names_avoid_inputs_users_files_and_each_other_and_are_the_same_next_tim
         names = [write(folder, name, text) for name in ("in.txt", "absent.txt", "b.txt", "B.txt")]
         assert names == ["in-2.txt", "absent-2.txt", "b.txt", "B-2.txt"]
     assert (Path("in.txt").read_text(), Path("b.txt").read_text()) == ("input", "second")
+
+
+def test_repeated_names_are_numbered_apart():
+    names = numbered_apart(map(Path, ["b.jpg", "B.jpg", "b-2.jpg", "b.jpg"]))
+    assert list(map(str, names)) == ["b.jpg", "B-2.jpg", "b-2-2.jpg", "b-3.jpg"]
 
 
 def test_an_output_is_the_users_once_it_is_edited_linked_or_read_or_for_another_command():
