@@ -10,7 +10,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike, atomic_path
@@ -195,10 +195,12 @@ def read_pages(path: PathLike) -> Iterator[tuple[int | None, np.ndarray]]:
         if image.format in _JPEG_FORMATS or not getattr(image, "is_animated", False):
             yield None, _decode(path, image, "BGR")
             return
-        for number in range(image.n_frames):  # type: ignore[attr-defined]
-            image.seek(number)
+        # The pages are not counted first, since a cut one would then cost those before it.
+        for number, _ in enumerate(ImageSequence.Iterator(image)):
             _check_size(image)
             yield number, _decode(path, image, "BGR")
+        if number + 1 < image.n_frames:  # type: ignore[attr-defined]
+            raise ValueError(f"is cut short after {number + 1} frames")
 
 
 def as_pixels(image: ImageLike, order: str, wanted: str) -> np.ndarray:

@@ -18,7 +18,10 @@ from tensorvision.support.video import video_writer as video_writer
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
-_ADDRESS = re.compile(r"(?P<scheme>rtsps?|https?)://(?:[^?#]*@)?(?P<place>[^?#]*)", re.IGNORECASE)
+# A password is often typed as it is, with its @, ? or #.
+_ADDRESS = re.compile(
+    r"(?P<scheme>rtsps?|https?)://(?:[^/?#]*:[^/]*@|[^?#]*@)?(?P<place>[^?#]*)", re.IGNORECASE
+)
 
 logger = logging.getLogger(__name__)
 

@@ -113,6 +113,17 @@ def test_fewer_bits_in_a_file_of_16_give_the_clean_pixels(tmp_path, name, pixels
     assert np.array_equal(read_rgb(tmp_path / name), pixels)
 
 
+@pytest.mark.parametrize("suffix", [".tif", ".gif", ".png"])
+def test_the_pages_before_a_cut_are_given(tmp_path, suffix):
+    first, *others = (Image.fromarray(picture(seed=seed)) for seed in range(4))
+    first.save(path := tmp_path / f"a{suffix}", save_all=True, append_images=others)
+    os.truncate(path, path.stat().st_size * 5 // 8)
+    pages = images.read_pages(path)
+    assert [next(pages)[0], next(pages)[0]] == [0, 1]
+    with pytest.raises(UserError, match=f"a{suffix}: "):
+        next(pages)
+
+
 def test_a_dark_image_that_was_widened_to_16_bits_stays_dark(tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), (RGB // 17).astype(np.uint16) * 257)
     assert np.array_equal(read_bgr(tmp_path / "a.png"), RGB // 17)

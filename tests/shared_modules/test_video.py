@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from media_files import make_video, noise, read_video, serving, serving_rtsp
 
 from tensorvision.errors import UserError
+from tensorvision.support.media import find_media
 from tensorvision.support.video import WRITABLE_VIDEO_SUFFIXES, open_file, open_stream, video_writer
 
 KINDS = [
@@ -97,6 +98,12 @@ def test_a_written_video_suits_browsers_and_keeps_odd_sides_and_colours(tmp_path
         context = container.streams.video[0].codec_context
         assert (context.name, context.pix_fmt) == ("vp9" if suffix == ".webm" else "h264", "yuv420p")
         assert container.duration == 400_000
+
+
+@pytest.mark.parametrize("user", ["", "me@", "me:a@b@", "me:a#b?c@", "me:a/b@"])
+def test_a_streams_name_has_no_password(user):
+    [stream] = find_media([f"rtsp://{user}127.0.0.1:554/live?mail=a@b&key=c"])
+    assert stream.name == "rtsp://127.0.0.1:554/live"
 
 
 def test_an_rtsp_camera_is_live():
