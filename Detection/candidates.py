@@ -36,8 +36,9 @@ class Candidates:
         return np.column_stack([self.windows + np.tile(sizes(self.windows), 2) * self.offsets, self.scores])
 
     def landmarks(self) -> np.ndarray:
-        """Five x y pairs in the image's pixels, N×10."""
-        return np.tile(self.windows[:, :2], 5) + np.tile(sizes(self.windows), 5) * self.shapes - 1
+        """The x y pairs in the image's pixels, N×2n."""
+        count = self.shapes.shape[1] // 2
+        return np.tile(self.windows[:, :2], count) + np.tile(sizes(self.windows), count) * self.shapes - 1
 
 
 def sizes(boxes: np.ndarray) -> np.ndarray:

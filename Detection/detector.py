@@ -5,6 +5,7 @@ import numpy as np
 from Detection.networks import Heads, LeanNet, NetFactory, open_net
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike
+from train_models.weights import NetWeights
 
 
 class Detector:
@@ -18,7 +19,7 @@ class Detector:
     """
 
     def __init__(
-        self, net_factory: NetFactory, data_size: int, batch_size: int, model_path: PathLike
+        self, net_factory: NetFactory, data_size: int, batch_size: int, model_path: PathLike | NetWeights
     ) -> None:
         self.net = open_net(net_factory, [None, data_size, data_size, 3], model_path)
         if isinstance(self.net, LeanNet) and data_size != self.net.architecture.side:

@@ -5,6 +5,7 @@ import numpy as np
 from Detection.networks import NetFactory, open_net
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike
+from train_models.weights import NetWeights
 
 
 class FcnDetector:
@@ -15,7 +16,7 @@ class FcnDetector:
         model_path: A checkpoint. For `P_Net`, anything that `train_models.weights.load_weights` takes.
     """
 
-    def __init__(self, net_factory: NetFactory, model_path: PathLike) -> None:
+    def __init__(self, net_factory: NetFactory, model_path: PathLike | NetWeights) -> None:
         self.net = open_net(net_factory, [1, None, None, 3], model_path)
 
     def predict(self, databatch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

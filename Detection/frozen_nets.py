@@ -35,7 +35,7 @@ def freeze_net(weights: NetWeights, for_opencv: bool = False) -> FrozenModel:
     `for_opencv` spells the heads in ops that OpenCV 4's reader of .pb files gets right too.
     """
     architecture, variables = weights.architecture, weights.variables
-    side = architecture.side if architecture.dense_units else None
+    side = None if architecture.name == "PNet" else architecture.side
     names = list(OUTPUTS)[: 3 if weights.has_landmarks else 2]
     outputs = []
     with tf.Graph().as_default() as graph:
@@ -62,7 +62,7 @@ def _head(
         outputs = linear(features, weights, biases)
         # OpenCV drops an Identity, and the name with it.
         return tf.multiply(outputs, 1.0, name) if for_opencv else tf.identity(outputs, name)
-    if for_opencv and weights.ndim == 4:
+    if for_opencv and features.shape.rank == 4:
         # OpenCV takes a map's softmax along the width, and cannot divide a constant. A sigmoid rounds otherwise.
         against = linear(features, weights[..., ::-1] - weights, biases[::-1] - biases)
         return tf.realdiv(against * 0.0 + 1.0, tf.exp(against) + 1.0, name)

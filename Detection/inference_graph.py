@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorvision.tf1 import tf
-from train_models.nets.architectures import POOL_STRIDE, Conv, Pool
+from train_models.mtcnn_model import activation_of
+from train_models.nets.architectures import Conv, Dense, Pool
 from train_models.weights import NetWeights
 
 Step = Callable[[tf.Tensor], tf.Tensor]
@@ -52,27 +53,32 @@ def build_features(
     """Everything below the heads, from normalised N×H×W×3 BGR."""
     architecture, variables = weights.architecture, weights.variables
 
-    def layer(net: tf.Tensor, scope: str, pool: Step) -> tf.Tensor:
-        with tf.name_scope(scope):
-            net = linear(net, variables[f"{scope}/weights"], variables[f"{scope}/biases"])
-            alphas = variables.get(f"{scope}/alphas")
-            return tf.nn.relu(net) if alphas is None else activation(net, alphas, pool)
+    def layer(net: tf.Tensor, each: Conv | Dense, pool: Step) -> tf.Tensor:
+        with tf.name_scope(each.name):
+            window = (each.stride, each.padding) if isinstance(each, Conv) else ()
+            net = linear(net, variables[f"{each.name}/weights"], variables[f"{each.name}/biases"], *window)
+            if each.activation == "prelu":
+                return activation(net, variables[f"{each.name}/alphas"], pool)
+            return pool((activation_of(each) or unchanged)(net))
 
-    def pooling(kernel: int, padding: str) -> Step:
-        return lambda net: tf.nn.max_pool2d(before_pool(net), kernel, POOL_STRIDE, padding)
+    def pooling(pool: Pool) -> Step:
+        function = tf.nn.max_pool2d if pool.kind == "max" else tf.nn.avg_pool2d
+        return lambda net: function(before_pool(net), pool.kernel, pool.stride, pool.padding)
 
     net = inputs
-    for conv, after in zip(architecture.trunk, [*architecture.trunk[1:], None], strict=True):
-        if isinstance(conv, Conv):
-            net = layer(
-                net, conv.name, pooling(after.kernel, after.padding) if isinstance(after, Pool) else unchanged
-            )
-    if architecture.dense_units:
-        net = layer(tf.reshape(net, [-1, len(variables["fc1/weights"])]), "fc1", unchanged)
+    for each in architecture.trunk:
+        net = layer(net, each, unchanged) if isinstance(each, Conv) else pooling(each)(net)
+    if architecture.name != "PNet":
+        net = tf.reshape(net, [-1, net.shape[1:].num_elements()])
+    for dense in architecture.dense or ():
+        net = layer(net, dense, unchanged)
     return net
 
 
-def linear(inputs: tf.Tensor, weights: np.ndarray, biases: np.ndarray) -> tf.Tensor:
-    """A VALID convolution or a dense layer, by the rank of its weights."""
-    product = tf.nn.conv2d(inputs, weights, 1, "VALID") if weights.ndim == 4 else tf.matmul(inputs, weights)
-    return tf.nn.bias_add(product, biases)
+def linear(
+    inputs: tf.Tensor, weights: np.ndarray, biases: np.ndarray, stride: int = 1, padding: str = "VALID"
+) -> tf.Tensor:
+    """A convolution or a dense layer, by the rank of its inputs."""
+    if inputs.shape.rank == 4:
+        return tf.nn.bias_add(tf.nn.conv2d(inputs, weights, stride, padding), biases)
+    return tf.nn.bias_add(tf.matmul(inputs, weights.reshape(weights.shape[-2:])), biases)

@@ -35,9 +35,11 @@ class LeanNet:
 
     def __init__(self, weights: NetWeights) -> None:
         self.architecture = architecture = weights.architecture
-        side = architecture.side if architecture.dense_units else None
+        side = None if architecture.name == "PNet" else architecture.side
         matrix, biases = (
-            np.concatenate([weights.variables[f"{head}/{kind}"] for head in architecture.heads], axis=-1)
+            np.concatenate(
+                [weights.variables[f"{head}/{kind}"] for head in architecture.head_widths], axis=-1
+            )
             for kind in ("weights", "biases")
         )
         if not weights.has_landmarks:
@@ -116,8 +118,12 @@ class FactoryNet:
         return self._session.run(self._heads, {self._inputs: inputs})
 
 
-def open_net(net_factory: NetFactory, shape: list[int | None], model_path: PathLike) -> LeanNet | FactoryNet:
+def open_net(
+    net_factory: NetFactory, shape: list[int | None], model_path: PathLike | NetWeights
+) -> LeanNet | FactoryNet:
     """The lean net if the factory is `P_Net`, `R_Net` or `O_Net`, in the generation of the weights."""
+    if isinstance(model_path, NetWeights):
+        return LeanNet(model_path)
     for name, factory in NET_FACTORIES.items():
         if net_factory is factory:
             return LeanNet(load_weights(model_path, name))

@@ -23,7 +23,7 @@ def generation(net, name):
             for layer in table.trunk
         )
         return replace(table, trunk=trunk)
-    return replace(table, dense_prelu=name == "between" and net != "PNet")
+    return table.with_dense_prelu() if name == "between" else table
 
 
 def random_weights(architecture, landmarks=True):
@@ -37,11 +37,11 @@ def random_weights(architecture, landmarks=True):
             value = random.normal(0, 0.05 if len(shape) == 1 else np.prod(shape[:-1]) ** -0.5, shape)
         variables[name] = value.astype(np.float32)
     classes, boxes, points = architecture.heads
-    for head in (boxes, points):
-        variables[f"{head}/weights"] *= 0.05
-    variables[f"{points}/biases"] = (
-        np.float32([0.3, 0.4, 0.7, 0.4, 0.5, 0.6, 0.35, 0.8, 0.65, 0.8]) * landmarks
-    )
+    variables[f"{boxes}/weights"] *= 0.05
+    if architecture.landmarks:
+        variables[f"{points}/weights"] *= 0.05
+        face = np.float32([0.3, 0.4, 0.7, 0.4, 0.5, 0.6, 0.35, 0.8, 0.65, 0.8])
+        variables[f"{points}/biases"] = np.resize(face, 2 * architecture.landmarks) * landmarks
     variables[f"{classes}/biases"] = np.float32([0, FACE_BIASES[architecture.name]])
     return NetWeights(architecture, variables)
 

@@ -5,11 +5,14 @@ Convolutional Networks", 2016. Inputs are N×side×side×3 float32 BGR, as `(pix
 
 With `training`, a net returns `(cls_loss, bbox_loss, landmark_loss, L2_loss, accuracy)`. Without, it returns its
 three heads: class probabilities (2), box offsets (4) and landmarks (10). `architecture`, which the original lacks,
-builds another generation of the net.
+builds another generation or an edited net. One without landmarks has an empty third head, and a landmark loss of 0.
 """
 
+import functools
+from collections.abc import Callable
+
 from tensorvision.tf1 import slim, tf
-from train_models.nets.architectures import ARCHITECTURES, HEAD_WIDTHS, POOL_STRIDE, Architecture, Conv
+from train_models.nets.architectures import ARCHITECTURES, Architecture, Conv, Dense
 from train_models.nets.losses import bbox_ohem, cal_accuracy, cls_ohem, landmark_ohem
 
 __all__ = [
@@ -17,6 +20,7 @@ __all__ = [
     "O_Net",
     "P_Net",
     "R_Net",
+    "activation_of",
     "bbox_ohem",
     "build_heads",
     "cal_accuracy",
@@ -24,8 +28,6 @@ __all__ = [
     "landmark_ohem",
     "prelu",
 ]
-
-WEIGHT_DECAY = 0.0005
 
 Tensors = tuple[tf.Tensor, ...]
 
@@ -36,45 +38,65 @@ def prelu(inputs: tf.Tensor) -> tf.Tensor:
     return tf.nn.relu(inputs) + alphas * (inputs - abs(inputs)) * 0.5
 
 
+def activation_of(layer: Conv | Dense) -> Callable[[tf.Tensor], tf.Tensor] | None:
+    if layer.activation == "leaky_relu":
+        return functools.partial(tf.nn.leaky_relu, alpha=layer.slope)
+    own = {"prelu": prelu, "linear": None}
+    return own[layer.activation] if layer.activation in own else getattr(tf.nn, layer.activation)
+
+
 def build_heads(inputs: tf.Tensor, architecture: Architecture) -> Tensors:
     """The layers of any of the nets, up to its heads: N×k, or N×H×W×k for PNet."""
-    is_convolutional = architecture.dense_units is None
+    is_pnet = architecture.name == "PNet"
 
     def recorded(layer: tf.Tensor) -> tf.Tensor:
-        if is_convolutional:
+        if is_pnet:
             tf.summary.histogram(f"{layer.op.name}/activations", layer)
         return layer
 
-    with slim.arg_scope(
-        [slim.conv2d],
-        activation_fn=prelu,
+    def decay(factor: float) -> object:
+        return slim.l2_regularizer(factor) if factor else None
+
+    convolve = functools.partial(
+        slim.conv2d,
         weights_initializer=slim.xavier_initializer(),
         biases_initializer=tf.zeros_initializer(),
-        weights_regularizer=slim.l2_regularizer(WEIGHT_DECAY),
-        padding="VALID",
-    ):
-        net = inputs
-        for layer in architecture.trunk:
-            if isinstance(layer, Conv):
-                net = slim.conv2d(net, layer.channels, layer.kernel, scope=layer.name)
-            else:
-                net = slim.max_pool2d(net, layer.kernel, POOL_STRIDE, layer.padding, scope=layer.name)
-            recorded(net)
-        if not is_convolutional:
-            activation = prelu if architecture.dense_prelu else tf.nn.relu
-            net = slim.fully_connected(slim.flatten(net), architecture.dense_units, activation, scope="fc1")
+        weights_regularizer=decay(architecture.weight_decay),
+    )
+    connect = functools.partial(
+        slim.fully_connected, weights_regularizer=decay(architecture.dense_weight_decay)
+    )
 
-        heads = zip(architecture.heads, HEAD_WIDTHS, (tf.nn.softmax, None, None), strict=True)
-        return tuple(
-            recorded(slim.conv2d(net, width, 1, activation_fn=activation, scope=scope))
-            if is_convolutional
-            else slim.fully_connected(net, width, activation, scope=scope)
-            for scope, width, activation in heads
+    net = inputs
+    for layer in architecture.trunk:
+        window = layer.kernel, layer.stride, layer.padding
+        if isinstance(layer, Conv):
+            net = convolve(net, layer.channels, *window, activation_fn=activation_of(layer), scope=layer.name)
+        else:
+            net = (slim.max_pool2d if layer.kind == "max" else slim.avg_pool2d)(
+                net, *window, scope=layer.name
+            )
+        recorded(net)
+    if architecture.dense is not None:
+        net = slim.flatten(net)
+        for dense in architecture.dense:
+            net = connect(net, dense.channels, activation_of(dense), scope=dense.name)
+
+    heads = [
+        recorded(convolve(net, width, 1, padding="VALID", activation_fn=activation, scope=scope))
+        if architecture.dense is None
+        else connect(net, width, activation, scope=scope)
+        for (scope, width), activation in zip(
+            architecture.head_widths.items(), (tf.nn.softmax, None, None), strict=False
         )
+    ]
+    if architecture.dense is None and not is_pnet:
+        heads = [tf.squeeze(head, [1, 2]) for head in heads]
+    return tuple(heads) if architecture.landmarks else (*heads, heads[1][..., :0])
 
 
 def _weight_loss() -> tf.Tensor:
-    return tf.add_n(tf.losses.get_regularization_losses())
+    return tf.add_n(tf.losses.get_regularization_losses() or [tf.constant(0.0)])
 
 
 def P_Net(

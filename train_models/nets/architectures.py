@@ -1,94 +1,198 @@
 """The layer tables of PNet, RNet and ONet (Zhang, Zhang, Li and Qiao, 2016), as data.
 
-`ARCHITECTURES` is the 2018 generation of MTCNN-Tensorflow. Other generations differ in their pools and in the
-activation of `fc1`, which `architecture_of` reads from a checkpoint's own graph.
+`ARCHITECTURES` is the 2018 generation of MTCNN-Tensorflow. Other generations and people's edited nets are read from
+their checkpoints by `graph_reading`.
 """
 
 import math
+import posixpath
 from dataclasses import dataclass, replace
-from typing import Any
-
-from tensorvision.errors import UserError
 
 PIXEL_MEAN = 127.5
 PIXEL_SCALE = 128.0
-POOL_STRIDE = 2
-HEAD_WIDTHS = (2, 4, 10)
+FACE_LANDMARKS = 5
+WEIGHT_DECAY = 0.0005
+
+# The activations, each with the words for it in a message.
+ACTIVATIONS = {
+    "prelu": "PReLU",
+    "relu": "ReLU",
+    "leaky_relu": "leaky ReLU",
+    "relu6": "ReLU6",
+    "elu": "ELU",
+    "selu": "SELU",
+    "tanh": "tanh",
+    "sigmoid": "sigmoid",
+    "linear": "no activation",
+}
 
 
 @dataclass(frozen=True)
 class Conv:
-    """A VALID convolution of stride 1, with biases and a PReLU."""
+    """A square convolution with biases. `slope` is that of a leaky ReLU."""
 
     name: str
     kernel: int
     channels: int
+    stride: int = 1
+    padding: str = "VALID"
+    activation: str = "prelu"
+    slope: float = 0.0
 
 
 @dataclass(frozen=True)
 class Pool:
-    """A max pool of stride 2."""
+    """A square pool, whose `kind` is "max" or "average"."""
 
     name: str
     kernel: int
     padding: str
+    stride: int = 2
+    kind: str = "max"
 
-    def __str__(self) -> str:
-        return f"{self.kernel}x{self.kernel} {self.padding}"
+
+@dataclass(frozen=True)
+class Dense:
+    """A fully connected layer with biases. `slope` is that of a leaky ReLU."""
+
+    name: str
+    channels: int
+    activation: str = "relu"
+    slope: float = 0.0
+
+
+def side_after(layer: Conv | Pool, side: int) -> int:
+    """The side of a layer's output, for an input of this side."""
+    return math.ceil((side if layer.padding == "SAME" else side - layer.kernel + 1) / layer.stride)
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """One net. `heads` are the scopes of the class, box and landmark outputs.
+    """One net. A layer's name is the whole scope of its variables, such as "conv1" or "PNet/conv1".
 
-    Without `dense_units` there is no `fc1`, and the heads are 1×1 convolutions.
+    Attributes:
+        side: Of the crops that it is trained on.
+        heads: The names of the class, box and landmark layers. Without `landmarks` the last is not built.
+        dense: The layers between the flattened trunk and the heads. If None, the heads are 1×1 convolutions.
+        landmarks: How many points it gives.
+        weight_decay: Of the convolutions.
     """
 
     name: str
     side: int
     trunk: tuple[Conv | Pool, ...]
     heads: tuple[str, str, str]
-    dense_units: int | None = None
-    dense_prelu: bool = False
+    dense: tuple[Dense, ...] | None = None
     landmark_weight: float = 0.5
+    landmarks: int = FACE_LANDMARKS
+    weight_decay: float = WEIGHT_DECAY
+    dense_weight_decay: float = 0.0
+
+    @property
+    def layers(self) -> tuple[Conv | Pool | Dense, ...]:
+        """All that lie below the heads."""
+        return (*self.trunk, *(self.dense or ()))
+
+    @property
+    def head_widths(self) -> dict[str, int]:
+        widths = zip(self.heads, (2, 4, 2 * self.landmarks), strict=True)
+        return {head: width for head, width in widths if width}
+
+    @property
+    def scope(self) -> str:
+        """The scope that holds all its variables, or ""."""
+        return posixpath.commonpath([name.rsplit("/", 1)[0] for name in self.variable_shapes()])
+
+    @property
+    def stride(self) -> int:
+        """The pixels between two neighbouring windows of a net that scans a whole image."""
+        return math.prod(layer.stride for layer in self.trunk)
+
+    def cells_along(self, pixels: int) -> int:
+        """The side of the trunk's output, for an input of this side."""
+        for layer in self.trunk:
+            pixels = side_after(layer, pixels)
+        return pixels
+
+    def resized(self, width_factor: float = 1.0, landmarks: int | None = None) -> "Architecture":
+        """The same net with `width_factor` times the channels in each layer, and this many landmarks."""
+
+        def width(layer: Conv | Dense) -> int:
+            return max(round(layer.channels * width_factor), 1)
+
+        return replace(
+            self,
+            trunk=tuple(
+                each if isinstance(each, Pool) else replace(each, channels=width(each)) for each in self.trunk
+            ),
+            dense=self.dense and tuple(replace(each, channels=width(each)) for each in self.dense),
+            landmarks=self.landmarks if landmarks is None else landmarks,
+        )
+
+    def with_dense_prelu(self) -> "Architecture":
+        """The same net with a PReLU on its dense layers, as the paper's nets have."""
+        return replace(
+            self, dense=self.dense and tuple(replace(each, activation="prelu") for each in self.dense)
+        )
 
     def stored_form(self) -> str:
         """The text that stored digests are taken of. It is a format, and must not follow changes to these classes."""
-        layers = ", ".join(
-            f"Conv(name='{layer.name}', kernel={layer.kernel}, channels={layer.channels})"
-            if isinstance(layer, Conv)
-            else f"Pool(name='{layer.name}', kernel={layer.kernel}, padding='{layer.padding}')"
-            for layer in self.trunk
-        )
         heads = ", ".join(f"'{head}'" for head in self.heads)
+        dense = [(each.name, each.channels, each.activation, each.slope) for each in self.dense or ()]
+        units, activation = dense[0][1:3] if dense else (None, "relu")
+        has_prelu = activation == "prelu"
+        usual_dense = [("fc1", units, "prelu" if has_prelu else "relu", 0.0)]
+        edits = _unless_usual(
+            dense=(None if self.dense is None else dense, usual_dense if dense else None),
+            landmarks=(self.landmarks, 5),
+            weight_decay=(self.weight_decay, 0.0005),
+            dense_weight_decay=(self.dense_weight_decay, 0.0),
+        )
         return (
-            f"Architecture(name='{self.name}', side={self.side}, trunk=({layers}), heads=({heads}), "
-            f"dense_units={self.dense_units}, dense_prelu={self.dense_prelu}, landmark_weight={self.landmark_weight})"
+            f"Architecture(name='{self.name}', side={self.side}, "
+            f"trunk=({', '.join(map(_stored_layer, self.trunk))}), heads=({heads}), "
+            f"dense_units={units}, dense_prelu={has_prelu}, landmark_weight={self.landmark_weight}{edits})"
         )
 
     def variable_shapes(self) -> dict[str, tuple[int, ...]]:
         """The name and shape of each trainable variable."""
         shapes: dict[str, tuple[int, ...]] = {}
 
-        def add_layer(name: str, weights: tuple[int, ...], has_prelu: bool) -> None:
+        def add_layer(name: str, weights: tuple[int, ...], activation: str) -> None:
             shapes[f"{name}/weights"] = weights
             shapes[f"{name}/biases"] = weights[-1:]
-            if has_prelu:
+            if activation == "prelu":
                 shapes[f"{name}/alphas"] = weights[-1:]
 
-        side, channels = self.side, 3
-        for layer in self.trunk:
-            if isinstance(layer, Conv):
-                add_layer(layer.name, (layer.kernel, layer.kernel, channels, layer.channels), True)
-                side, channels = side - layer.kernel + 1, layer.channels
-            else:
-                side = math.ceil((side if layer.padding == "SAME" else side - layer.kernel + 1) / POOL_STRIDE)
-        if self.dense_units:
-            add_layer("fc1", (side * side * channels, self.dense_units), self.dense_prelu)
-        head_inputs = (self.dense_units,) if self.dense_units else (1, 1, channels)
-        for head, width in zip(self.heads, HEAD_WIDTHS, strict=True):
-            add_layer(head, (*head_inputs, width), False)
+        channels = 3
+        for conv in self.trunk:
+            if isinstance(conv, Conv):
+                add_layer(conv.name, (conv.kernel, conv.kernel, channels, conv.channels), conv.activation)
+                channels = conv.channels
+        inputs = (1, 1, channels) if self.dense is None else (self.cells_along(self.side) ** 2 * channels,)
+        for layer in self.dense or ():
+            add_layer(layer.name, (*inputs, layer.channels), layer.activation)
+            inputs = (layer.channels,)
+        for head, width in self.head_widths.items():
+            add_layer(head, (*inputs, width), "linear")
         return shapes
+
+
+def _stored_layer(layer: Conv | Pool) -> str:
+    if isinstance(layer, Pool):
+        edits = _unless_usual(stride=(layer.stride, 2), kind=(layer.kind, "max"))
+        return f"Pool(name='{layer.name}', kernel={layer.kernel}, padding='{layer.padding}'{edits})"
+    edits = _unless_usual(
+        stride=(layer.stride, 1),
+        padding=(layer.padding, "VALID"),
+        activation=(layer.activation, "prelu"),
+        slope=(layer.slope, 0.0),
+    )
+    return f"Conv(name='{layer.name}', kernel={layer.kernel}, channels={layer.channels}{edits})"
+
+
+def _unless_usual(**values: tuple[object, object]) -> str:
+    return "".join(f", {key}={value!r}" for key, (value, usual) in values.items() if value != usual)
 
 
 _DENSE_HEADS = ("cls_fc", "bbox_fc", "landmark_fc")
@@ -116,7 +220,7 @@ ARCHITECTURES = {
             Conv("conv3", 2, 64),
         ),
         heads=_DENSE_HEADS,
-        dense_units=128,
+        dense=(Dense("fc1", 128),),
     ),
     "ONet": Architecture(
         "ONet",
@@ -131,31 +235,7 @@ ARCHITECTURES = {
             Conv("conv4", 2, 128),
         ),
         heads=_DENSE_HEADS,
-        dense_units=256,
+        dense=(Dense("fc1", 256),),
         landmark_weight=1.0,
     ),
 }
-
-
-def architecture_of(graph_def: Any) -> Architecture:
-    """Which net a checkpoint's GraphDef holds, with the pools and the `fc1` activation that it was trained with."""
-    nodes = {node.name: node for node in graph_def.node}
-    for table in ARCHITECTURES.values():
-        if {f"{table.heads[0]}/weights", f"{table.trunk[-1].name}/weights"} <= nodes.keys() and (
-            ("conv4/weights" in nodes) == (table.name == "ONet")
-        ):
-            break
-    else:
-        raise UserError("its graph is not a PNet, an RNet or an ONet")
-
-    def as_trained(pool: Pool) -> Pool:
-        node = nodes.get(f"{pool.name}/MaxPool")
-        if node is None:
-            raise UserError(f"its {table.name} has no {pool.name}")
-        _, height, width, _ = node.attr["ksize"].list.i
-        if height != width or list(node.attr["strides"].list.i) != [1, POOL_STRIDE, POOL_STRIDE, 1]:
-            raise UserError(f"its {pool.name} is not a square pool of stride {POOL_STRIDE}")
-        return Pool(pool.name, height, node.attr["padding"].s.decode())
-
-    trunk = tuple(as_trained(layer) if isinstance(layer, Pool) else layer for layer in table.trunk)
-    return replace(table, trunk=trunk, dense_prelu="fc1/alphas" in nodes)

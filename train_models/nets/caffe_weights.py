@@ -11,15 +11,14 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from train_models.nets.architectures import ARCHITECTURES, Architecture, Conv
+from train_models.nets.architectures import ARCHITECTURES, Architecture, Pool
 
 LANDMARK_ORDER = [0, 5, 1, 6, 2, 7, 3, 8, 4, 9]
 
 
 def layer_scopes(architecture: Architecture) -> list[str]:
     """Our scopes for Caffe's conv1, conv2 and so on. The heads follow as conv<n>-1, -2 and -3."""
-    convolutions = [layer.name for layer in architecture.trunk if isinstance(layer, Conv)]
-    return [*convolutions, "fc1"] if architecture.dense_units else convolutions
+    return [layer.name for layer in architecture.layers if not isinstance(layer, Pool)]
 
 
 def read_caffe_model(path: Path, net: str) -> dict[str, np.ndarray]:

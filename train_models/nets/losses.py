@@ -55,7 +55,9 @@ def bbox_ohem(bbox_pred: tf.Tensor, bbox_target: tf.Tensor, label: tf.Tensor) ->
 
 
 def landmark_ohem(landmark_pred: tf.Tensor, landmark_target: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
-    """Mean squared error of N×10 coordinates over the landmark samples."""
+    """Mean squared error of N×2n coordinates over the landmark samples."""
+    if landmark_pred.shape[-1] == 0:
+        return tf.constant(0.0)
     ones, zeros = tf.ones_like(label), tf.zeros_like(label)
     applies = tf.where(tf.equal(label, -2), ones, zeros)
     return _mean_hardest_error(landmark_pred, landmark_target, applies, None)

@@ -31,8 +31,8 @@ from train_models.nets.architectures import (
     PIXEL_SCALE,
     Architecture,
     Pool,
-    architecture_of,
 )
+from train_models.nets.graph_reading import read_net
 from train_models.training.graph import INPUT_NAMES, SCALAR_TAGS, build_training_graph
 
 Values = dict[str, np.ndarray]
@@ -76,11 +76,14 @@ def _evaluate(graph_def: tf.GraphDef, stored: Values, batch: list[np.ndarray]) -
 def _generation_differences(found: Architecture) -> list[str]:
     table = ARCHITECTURES[found.name]
     differences = [
-        f"{own.name}: other pooling: {own} in the checkpoint, {port} in the port"
+        f"{own.name}: other pooling: {own.kernel}x{own.kernel} {own.padding} in the checkpoint, "
+        f"{port.kernel}x{port.kernel} {port.padding} in the port"
         for own, port in zip(found.trunk, table.trunk, strict=True)
         if isinstance(own, Pool) and own != port
     ]
-    return differences + ["fc1: a PReLU in the checkpoint, a ReLU in the port"] * found.dense_prelu
+    return differences + ["fc1: a PReLU in the checkpoint, a ReLU in the port"] * (
+        "fc1/alphas" in found.variable_shapes()
+    )
 
 
 def _compare_graphs(own: tf.GraphDef, port: tf.GraphDef, architecture: Architecture) -> Section:
@@ -99,7 +102,7 @@ def _compare_graphs(own: tf.GraphDef, port: tf.GraphDef, architecture: Architect
     notes = [
         "this is another generation of the net; detection and --init rebuild it as it was trained"
     ] * bool(generation)
-    layers = len(architecture.trunk) + bool(architecture.dense_units) + len(architecture.heads)
+    layers = len(architecture.layers) + len(architecture.heads)
     return Section("Layers", layers, generation + nodes, notes)
 
 
@@ -120,10 +123,7 @@ def compare_checkpoint(path: PathLike) -> Report:
     """Compare a checkpoint, given as its folder, its prefix or any of its files, with the port's training graph."""
     prefix = checkpoints.find_checkpoint(path)
     stored, meta_graph = checkpoints.read_variables(prefix), checkpoints.read_meta_graph(prefix)
-    try:
-        architecture = architecture_of(meta_graph.graph_def)
-    except UserError as error:
-        raise UserError(f"{prefix}: {error}") from error
+    architecture = read_net(meta_graph.graph_def, prefix).architecture
     net, own = architecture.name, meta_graph.graph_def
     batch_size = _batch_size(own, prefix)
     with new_graph() as port:
