@@ -1,4 +1,4 @@
-"""The frames that the hypes name, from a KittiBox list, Pascal VOC or COCO. TensorFlow is not needed."""
+"""The frames that the hypes name, from a list or annotations of any format. TensorFlow is not needed."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from collections import Counter
 from pathlib import Path
 
 from KittiBox.settings import class_names, class_numbers, type_key
-from tensorvision.annotations.formats import read_annotations
-from tensorvision.annotations.kitti import read_kitti_file
-from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.annotations.rows import read_rows, split_name
+from tensorvision.annotations.formats import Places, read_annotations
+from tensorvision.annotations.labels import AnnotatedImage, Problems, counts_of
+from tensorvision.annotations.layouts import annotations_at
 from tensorvision.annotations.validation import usable_images
-from tensorvision.annotations.voc import read_voc_file
+from tensorvision.annotations.yolo import YAML_SUFFIXES
 from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes, as_path, lookup
-from tensorvision.images import IMAGE_SUFFIXES, read_rgb
+from tensorvision.images import read_rgb
 
 TRUNCATED_LENGTH = 10  # of the training list, with data.truncate_data
+_STOCK_LABEL_DIR = Path("KittiBox/training/label_2")
 _END_MARKS = (b"IEND\xaeB`\x82", b"\xff\xd9")  # of PNG and JPEG
 
 logger = logging.getLogger(__name__)
@@ -53,17 +53,24 @@ def read_frames(hypes: Hypes, split: str, problems: Problems) -> list[AnnotatedI
             f"{source}: no such data (data.{split}_file); set TV_DIR_DATA, or run download_data.py"
         )
     parsing = problems if split == "train" else Problems(strict=True)
-    if source.is_dir() or source.suffix.lower() == ".json":
-        labelled = read_annotations(source, parsing, data_path(hypes, "image_dir"))
-        count = len(labelled)
-    else:
-        listed = _read_list(source)
-        labelled = [frame for entry in listed if (frame := _with_labels(hypes, source, entry, parsing))]
-        count = len(listed)
-    problems.refuse_if_most(source, "frames", len(labelled), count)
-    frames = [frame for frame in usable_images(labelled, problems, source) if _is_whole(frame, problems)]
-    problems.refuse_if_most(source, "frames", len(frames), count)
-    return frames[:TRUNCATED_LENGTH] if split == "train" and lookup(hypes, "data.truncate_data") else frames
+    path, part = annotations_at(source, split)
+    if path.suffix.lower() in YAML_SUFFIXES and source == data_path(hypes, "train_file"):
+        part = split  # Without a `val:` this is an error, not a score on the training images.
+    labelled = read_annotations(path, parsing, _places(hypes), part, keep_repeats=True)
+    frames = [frame for frame in usable_images(labelled, problems, path) if _is_whole(frame, problems)]
+    problems.refuse_if_most(path, "frames", len(frames), len(labelled) + problems.files_skipped)
+    if split == "train" and lookup(hypes, "data.truncate_data"):
+        frames = frames[:TRUNCATED_LENGTH]
+    logger.info("Read %s (data.%s_file): %s", path, split, counts_of(frames))
+    return frames
+
+
+def _places(hypes: Hypes) -> Places:
+    images, labels = data_path(hypes, "image_dir"), data_path(hypes, "label_dir")
+    # Hypes copied from the stock ones still name KITTI's labels, which must not land on another set's namesakes.
+    if labels == hypes["dirs"]["data_dir"] / _STOCK_LABEL_DIR:
+        return Places(images, spare_labels=labels)
+    return Places(images, labels=labels)
 
 
 def require_examples(hypes: Hypes, frames: list[AnnotatedImage]) -> None:
@@ -77,52 +84,6 @@ def require_examples(hypes: Hypes, frames: list[AnnotatedImage]) -> None:
             raise UserError(
                 f"{data_path(hypes, 'train_file')}: has no {name}; set classes in the hypes. It has {found}"
             )
-
-
-def _read_list(path: Path) -> list[tuple[str, Path, Path | None]]:
-    """Each line's origin, image, and label file if it names one."""
-    rows = read_rows(path)
-    if not rows:
-        raise UserError(f"{path}: is empty")
-    if path.resolve().parent.parent.name == "ImageSets":  # Pascal VOC's lists have only stems
-        root = path.resolve().parents[2]
-        images = {f.stem: f for f in (root / "JPEGImages").iterdir() if f.suffix.lower() in IMAGE_SUFFIXES}
-        return [
-            (
-                origin,
-                images.get(stem, root / "JPEGImages" / f"{stem}.jpg"),
-                root / "Annotations" / f"{stem}.xml",
-            )
-            for origin, stem in rows
-        ]
-    entries = []
-    for origin, row in rows:
-        image, rest = split_name(row)
-        label = row[row.index(rest[0], len(image)) :].strip('"') if rest else None
-        entries.append(
-            (origin, path.parent / as_path(image), path.parent / as_path(label) if label else None)
-        )
-    return entries
-
-
-def _with_labels(
-    hypes: Hypes, source: Path, entry: tuple[str, Path, Path | None], problems: Problems
-) -> AnnotatedImage | None:
-    origin, image, label = entry
-    if label is None:
-        folder = data_path(hypes, "label_dir") or source.parent
-        kitti, voc = (folder / f"{image.stem}{suffix}" for suffix in (".txt", ".xml"))
-        label = voc if voc.is_file() and not kitti.is_file() else kitti
-    try:
-        if not label.is_file():
-            raise UserError(f"{label}: the label file is missing")
-        if label.suffix.lower() == ".xml":
-            described = read_voc_file(label, problems)
-            return AnnotatedImage(image, origin, described.labels, described.size)
-        return AnnotatedImage(image, origin, read_kitti_file(label, problems))
-    except UserError as error:
-        problems.add(origin, str(error))
-        return None
 
 
 def _is_whole(frame: AnnotatedImage, problems: Problems) -> bool:

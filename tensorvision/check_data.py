@@ -1,10 +1,11 @@
-"""Check a data set before training: counts, box sizes, every bad row, and a contact sheet of the boxes.
+"""Check a data set before training: counts, box sizes, every bad row, and if asked a contact sheet.
 
 Give --data (and its companions) for a face set, or --hypes for KittiBox's training list. Exits with 1 if any row
 is bad.
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 if not __package__:
@@ -13,14 +14,17 @@ if not __package__:
 from tensorvision.annotations.arguments import add_face_set_arguments, face_set_from
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
+from tensorvision.support.console import log_to_console
+from tensorvision.support.outputs import STANDARD_OUTPUT, check_named
 
 
-def inspect_hypes(hypes_file: Path, sheet: Path | None = None) -> int:
+def inspect_hypes(hypes_file: Path, sheet: Path | None = None, json_file: Path | None = None) -> int:
     """Report on the training set of a hypes file, whose input plug-in has `read_dataset(hypes, problems)`."""
     from tensorvision.annotations.inspection import inspect_frames
     from tensorvision.frame.plugins import load_modules_from_hypes
     from tensorvision.frame.runs import new_hypes
 
+    check_named([sheet, json_file], [hypes_file])
     hypes = new_hypes(hypes_file)
     plugin = load_modules_from_hypes(hypes)["input"]
     if not hasattr(plugin, "read_dataset"):
@@ -29,29 +33,32 @@ def inspect_hypes(hypes_file: Path, sheet: Path | None = None) -> int:
         lambda problems: plugin.read_dataset(hypes, problems),
         lambda: (hypes["image_width"], hypes["image_height"]),
         sheet,
+        json_file,
     )
 
 
-def main() -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     parser = scripting.ArgumentParser(description=__doc__)
     add_face_set_arguments(parser)
     parser.add_argument(
         "--hypes", type=Path, metavar="FILE", help="check the data of this hypes file instead"
     )
+    parser.add_argument("--sheet", type=Path, metavar="FILE", help="draw a contact sheet of the boxes")
     parser.add_argument(
-        "--sheet", type=Path, metavar="FILE", help="the contact sheet (default: a new contact_sheet.jpg here)"
+        "--json", type=Path, metavar="FILE", help="write what was understood; - is standard output"
     )
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     if arguments.hypes and any(
-        (arguments.data, arguments.annotations, arguments.images, arguments.landmarks)
+        (arguments.data, arguments.annotations, arguments.images, arguments.landmarks, arguments.classes)
     ):
-        parser.error("--hypes names its own data; TV_DIR_DATA sets the folder")
+        parser.error("--hypes names its own data and classes; TV_DIR_DATA sets the folder")
+    log_to_console(beside_results=str(arguments.json) == STANDARD_OUTPUT)
 
     from tensorvision.annotations.inspection import inspect_face_set
 
     if arguments.hypes:
-        return inspect_hypes(arguments.hypes, arguments.sheet)
-    return inspect_face_set(face_set_from(arguments), arguments.sheet)
+        return inspect_hypes(arguments.hypes, arguments.sheet, arguments.json)
+    return inspect_face_set(face_set_from(arguments), arguments.sheet, arguments.json)
 
 
 def command() -> None:

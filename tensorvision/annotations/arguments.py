@@ -21,14 +21,14 @@ def add_face_set_arguments(parser: argparse.ArgumentParser) -> None:
         "--annotations",
         type=Path,
         metavar="PATH",
-        help="WIDER, flat or RetinaFace text, COCO JSON, or a folder of VOC XML (default: found in --data)",
+        help="a file or folder of WIDER, VOC, COCO, YOLO, labelme or KITTI labels (default: found in --data)",
     )
     group.add_argument("--images", type=Path, metavar="DIR", help="their images (default: found near them)")
     group.add_argument(
         "--landmarks",
         type=Path,
         metavar="FILE",
-        help="an LFW, CelebA or RetinaFace list (default: found in --data)",
+        help="an LFW, CelebA or RetinaFace list (default: those of --annotations, or found in --data)",
     )
     group.add_argument(
         "--classes", nargs="+", default=[], metavar="NAME", help="the classes to detect, as one"
@@ -49,4 +49,5 @@ def face_set_from(arguments: argparse.Namespace) -> "FaceSet":
         arguments.images,
         arguments.landmarks,
         tuple(arguments.classes),
+        folder_is_named=arguments.data is not None,
     )

@@ -15,8 +15,8 @@ Item = TypeVar("Item")
 _SHEET_WIDTH = 1280
 _CROP_SIDE, _CROP_ZOOM = 48, 2
 _GREEN, _GREY = (0, 255, 0), (160, 160, 160)
-# Left points are red and right ones blue, so that a list with the sides swapped shows.
-_POINT_COLOURS = ((255, 0, 0), (0, 120, 255), (255, 255, 0), (255, 0, 0), (0, 120, 255))
+_RED, _BLUE, _YELLOW = (255, 0, 0), (0, 120, 255), (255, 255, 0)
+_MOST_LARGE_POINTS = 20
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
@@ -24,6 +24,16 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
     return [
         items[index]
         for index in np.unique(np.linspace(0, len(items) - 1, min(count, len(items))).astype(int))
+    ]
+
+
+def _point_colours(count: int) -> list[Sequence[int]]:
+    """So that points in the wrong order show: of five the left are red and the right blue; others go red to blue."""
+    if count == 5:
+        return [_RED, _BLUE, _YELLOW, _RED, _BLUE]
+    ramp = np.transpose([_RED, _YELLOW, _BLUE])
+    return [
+        [int(np.interp(step, (0, 1, 2), channel)) for channel in ramp] for step in np.linspace(0, 2, count)
     ]
 
 
@@ -35,8 +45,9 @@ def _draw(tile: np.ndarray, label: Label, origin: np.ndarray, scale: np.ndarray)
 
     first, last = placed(label.box)
     cv2.rectangle(tile, first, last, _GREY if label.ignored else _GREEN)
-    for point, colour in zip(placed(label.landmarks or ()), _POINT_COLOURS, strict=False):
-        cv2.circle(tile, point, 2, colour, -1)
+    points = placed(label.landmarks or ())
+    for point, colour in zip(points, _point_colours(len(points)), strict=True):
+        cv2.circle(tile, point, 2 if len(points) <= _MOST_LARGE_POINTS else 1, colour, -1)
 
 
 def crop_tile(image: AnnotatedImage, label: Label) -> np.ndarray:

@@ -1,118 +1,179 @@
-"""Reads an annotation file or folder of any supported format, and finds the images that it names."""
+"""Reads an annotation file or folder of any supported format, with the images that it names."""
 
-import itertools
-import os
-import unicodedata
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tensorvision.annotations import yolo
 from tensorvision.annotations.coco import read_coco
-from tensorvision.annotations.kitti import read_kitti_file
+from tensorvision.annotations.labelme import is_labelme_file, read_labelme
 from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.annotations.landmarks import read_celeba, read_lfw, read_retinaface
-from tensorvision.annotations.rows import read_rows
+from tensorvision.annotations.landmarks import read_celeba, read_celeba_boxes, read_lfw, read_retinaface
+from tensorvision.annotations.layouts import voc_list
+from tensorvision.annotations.lists import listed_name, names_label_file, read_label_file, read_list
+from tensorvision.annotations.pairing import folders_near, with_image_files
+from tensorvision.annotations.rows import ends_in_box, is_csv, read_rows, without_image_suffix
+from tensorvision.annotations.splits import files_under
 from tensorvision.annotations.voc import read_voc_file
 from tensorvision.annotations.wider import read_flat, read_wider
 from tensorvision.errors import UserError
-from tensorvision.images import IMAGE_SUFFIXES
-from tensorvision.support.files import PathLike
+from tensorvision.support.files import PathLike, read_json
 
-_IMAGE_FOLDERS = ("", "images", "JPEGImages", "image_2", "WIDER_{split}/images", "{split}", "images/{split}")
-_CELEBA_FOLDERS = ("img_celeba", "Img/img_celeba")
-_NAMES_PROBED = 20
+_HEAD_ROWS = 20
 
 
-def _files(folder: Path, suffix: str) -> list[Path]:
-    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() == suffix)
+@dataclass(frozen=True)
+class Places:
+    """Folders that the user named for images and label files. A spare one is tried after those nearby."""
+
+    images: Path | None = None
+    spare_images: Path | None = None
+    labels: Path | None = None
+    spare_labels: Path | None = None
+
+    def image_folders(self, *nearby: Path | None) -> list[Path]:
+        return [self.images] if self.images else list(filter(None, [*nearby, self.spare_images]))
 
 
-def _read_voc_folder(folder: Path, problems: Problems) -> list[AnnotatedImage]:
-    files = _files(folder, ".xml")
-    # A VOC tree keeps its validation images in the same folder; they must not be trained on.
-    split = folder.parent / "ImageSets" / "Main" / "train.txt"
-    if split.is_file():
-        stems = {stem for _, stem in read_rows(split)}
-        files = [file for file in files if file.stem in stems]
+def _merged(images: list[AnnotatedImage]) -> list[AnnotatedImage]:
+    """One entry for each image, since the boxes of its other entries would be learnt as background."""
+    entries: dict[Path, AnnotatedImage] = {}
+    boxes: dict[Path, set[object]] = {}
+    for image in images:
+        first = entries.setdefault(image.path, image)
+        known = boxes.setdefault(image.path, set())
+        if first is not image:
+            first.labels += [label for label in image.labels if (label.box, label.name) not in known]
+            first.sources = tuple(dict.fromkeys(first.sources + image.sources))
+        known.update((label.box, label.name) for label in image.labels)
+    return list(entries.values())
+
+
+def _own_name(file: Path, folder: Path) -> str:
+    return without_image_suffix(file.relative_to(folder).with_suffix("").as_posix())
+
+
+def _voc_files(folder: Path, split: str, problems: Problems) -> list[Path]:
+    """A VOC tree keeps all its splits in one folder, and lists which is which."""
+    listing = voc_list(folder, split)
+    if listing is None:
+        held_out = voc_list(folder, "val")
+        names = {listed_name(row) for _, row in read_rows(held_out)} if held_out else set()
+        return [file for file in files_under(folder, {".xml"}, split) if _own_name(file, folder) not in names]
+    files = {_own_name(file, folder): file for file in files_under(folder, {".xml"})}
+    chosen = set()
+    for origin, row in read_rows(listing):
+        name = listed_name(row)
+        if file := files.get(row) or files.get(name) or files.get(name.rpartition("/")[2]):
+            chosen.add(file)
+        else:
+            problems.add(origin, f"{folder / name}.xml: the label file is missing")
+    return sorted(chosen)
+
+
+def _read_folder(folder: Path, problems: Problems, places: Places, split: str) -> list[AnnotatedImage]:
+    texts = files_under(labels := yolo.label_folder_of(folder), {".txt"}, split)
+    if files_under(folder, {".xml"}):
+        files = _voc_files(folder, split, problems)
+    elif any(map(is_labelme_file, files := files_under(folder, {".json"}, split))):
+        # Other JSON, such as the stamps of prepared samples, is no label unless an image has its name.
+        files = [file for file in files if is_labelme_file(file) or _has_namesake(file)]
+    elif yolo.are_yolo_files(texts):
+        nearby = yolo.twin_folder(labels, "labels", "images"), labels, labels.parent / "images"
+        return yolo.read_yolo_folder(labels, problems, split, places.image_folders(*nearby))
+    elif not (files := files_under(folder, {".txt"}, split)):
+        raise UserError(f"{folder}: holds no label files of Pascal VOC, YOLO, labelme or KITTI")
     images = []
     for file in files:
-        try:
-            images.append(read_voc_file(file, problems))
-        except UserError as error:
-            problems.add(*str(error).split(": ", 1))
+        with problems.skipping():
+            images.append(replace(read_label_file(file, problems), own_name=_own_name(file, folder)))
+    return with_image_files(images, places.image_folders(*folders_near(folder)), problems)
+
+
+def _has_namesake(file: Path) -> bool:
+    return any(file.with_suffix(suffix).exists() for suffix in (".jpg", ".jpeg", ".png", ".JPG"))
+
+
+def _read_description(path: Path, problems: Problems, places: Places, split: str) -> list[AnnotatedImage]:
+    if places.images:
+        raise UserError(
+            f"{path}: names its own images, so {places.images} would not be used; change `{split}:`"
+        )
+    legend, images = yolo.Legend.read(path), []
+    for place in yolo.places_of(path, split):
+        if place.is_dir():
+            labels = yolo.label_folder_of(place)
+            pictures = place / "images" if labels == place / "labels" else place
+            images += yolo.read_yolo_folder(labels, problems, "train", [pictures], legend)
+        else:
+            images += read_list(place, problems, [*folders_near(place), path.parent], legend=legend)
     return images
 
 
-def _read_text(path: Path, problems: Problems, for_landmarks: bool) -> list[AnnotatedImage]:
-    head = [row for _, row in read_rows(path)[:_NAMES_PROBED]]
-    if not head:
-        raise UserError(f"{path}: is empty")
-    if any("lefteye_x" in row for row in head[:2]):
-        return read_celeba(path, problems)
-    if head[0].startswith("#") and Path(head[0]).suffix.lower() in IMAGE_SUFFIXES:
-        return read_retinaface(path, problems)
-    if for_landmarks:
-        return read_lfw(path, problems)
-    return (read_wider if any(row.isdecimal() for row in head[1:]) else read_flat)(path, problems)
+def _read_json(path: Path, problems: Problems) -> list[AnnotatedImage]:
+    content = read_json(path)
+    if isinstance(content, dict) and "shapes" in content:
+        return [read_labelme(path, content, problems)]
+    return read_coco(path, content, problems)
 
 
-def _read(path: Path, problems: Problems, for_landmarks: bool) -> list[AnnotatedImage]:
-    if path.is_dir():
-        if _files(path, ".xml"):
-            return _read_voc_folder(path, problems)
-        if frames := _files(path, ".txt"):
-            return [
-                AnnotatedImage(Path(file.stem), str(file), read_kitti_file(file, problems)) for file in frames
-            ]
-        raise UserError(f"{path}: holds no .xml (Pascal VOC) or .txt (KITTI) label files")
+def _read_file(path: Path, problems: Problems, places: Places, for_landmarks: bool) -> list[AnnotatedImage]:
+    folders = places.image_folders(*folders_near(path))
     if path.suffix.lower() == ".json":
-        return read_coco(path, problems, for_landmarks)
-    if path.suffix.lower() == ".xml":
-        return [read_voc_file(path, problems)]
-    return _read_text(path, problems, for_landmarks)
-
-
-def _spellings(image: AnnotatedImage) -> Iterator[str]:
-    """The names that an annotation's image may have on disk, the likeliest first."""
-    name = str(image.path).replace("\\", "/")
-    # macOS writes accented letters in two parts.
-    yield from (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-    stem, suffix = os.path.splitext(name)
-    stems = [stem if suffix.lower() in IMAGE_SUFFIXES else name]
-    if image.origin.lower().endswith(".xml"):
-        # Renaming a picture and its XML file leaves the old name inside.
-        stems.append(Path(image.origin).stem)
-    for stem, suffix in itertools.product(stems, (".jpg", *sorted(IMAGE_SUFFIXES))):
-        yield from (stem + suffix, stem + suffix.upper())
-
-
-def _existing_image(folder: Path, image: AnnotatedImage) -> Path | None:
-    return next(filter(os.path.isfile, (folder / name for name in _spellings(image))), None)
-
-
-def _image_folder(path: Path, images: list[AnnotatedImage]) -> Path:
-    """Of the places where data sets keep their images, the one that holds most of the first few."""
-    home = path if path.is_dir() else path.parent
-    splits = [*path.stem.split("_"), home.name]
-    names = [pattern.format(split=split) for pattern in _IMAGE_FOLDERS + _CELEBA_FOLDERS for split in splits]
-    folders = (base / name for base in (home, home.resolve().parent) for name in dict.fromkeys(names))
-    probed = images[:: max(1, len(images) // _NAMES_PROBED)]
-    return max(
-        filter(Path.is_dir, folders),
-        key=lambda folder: sum(_existing_image(folder, image) is not None for image in probed),
-    )
+        images = _read_json(path, problems)
+    elif path.suffix.lower() == ".xml":
+        images = [read_voc_file(path, problems)]
+    else:
+        rows = [row for _, row in read_rows(path)]
+        head, has_boxes = rows[:_HEAD_ROWS], any(map(ends_in_box, rows))
+        if not rows:
+            raise UserError(f"{path}: is empty")
+        if not has_boxes and 2 * sum(map(is_csv, rows)) >= len(rows):
+            raise UserError(
+                f"{path}: is CSV, which is no known format; see docs/own-data.md for those that are"
+            )
+        if any("lefteye_x" in row for row in head[:2]):
+            images = read_celeba(path, problems)
+        elif any(row.split()[-4:] == ["x_1", "y_1", "width", "height"] for row in head[:2]):
+            images = read_celeba_boxes(path, problems)
+        elif any(row.startswith("#") and without_image_suffix(row) != row for row in head[:2]):
+            images = read_retinaface(path, problems)
+        elif not has_boxes or any(map(names_label_file, head)):
+            label_folder = places.labels or places.spare_labels
+            if label_folder and not places.images:
+                folders.append(label_folder.parent / "image_2")
+            return read_list(path, problems, folders, places.labels, places.spare_labels)
+        elif any(row.isdecimal() for row in head[1:]) and not for_landmarks:
+            images = read_wider(path, problems)
+        else:
+            is_lfw = for_landmarks or path.name.endswith("ImageList.txt")
+            images = (read_lfw if is_lfw else read_flat)(path, problems)
+    for image in images:
+        image.sources += (path,)
+    return with_image_files(images, folders, problems)
 
 
 def read_annotations(
-    path: PathLike, problems: Problems, image_folder: PathLike | None = None, for_landmarks: bool = False
+    path: PathLike,
+    problems: Problems,
+    places: Places | None = None,
+    split: str = "train",
+    for_landmarks: bool = False,
+    keep_repeats: bool = False,
 ) -> list[AnnotatedImage]:
-    """Read WIDER, flat, RetinaFace or CelebA text, COCO JSON, or a folder of VOC or KITTI files.
+    """Read annotations of any format. `split` chooses where one file or folder holds several.
 
-    With `for_landmarks`, other text is the LFW list. Images are looked for in `image_folder`, or else in the usual
-    places near `path`. Nothing is yet checked against them: `usable_images` does that.
+    With `for_landmarks`, rows of numbers are an LFW list, and each stays an entry. With `keep_repeats`, a list may
+    name an image and its label file several times. `usable_images` then checks the result against the images.
     """
-    path = Path(path)
-    images = _read(path, problems, for_landmarks)
-    folder = _image_folder(path, images) if image_folder is None else Path(image_folder)
-    for image in images:
-        image.path = _existing_image(folder, image) or folder / next(_spellings(image))
-    return images
+    path, places = Path(path), places or Places()
+    if path.is_dir():
+        images = _read_folder(path, problems, places, split)
+    elif path.suffix.lower() in yolo.YAML_SUFFIXES:
+        images = _read_description(path, problems, places, split)
+    else:
+        images = _read_file(path, problems, places, for_landmarks)
+    distinct = {
+        (image.path, image.sources) for image in images if image.sources[1:] and image.sources[1] != path
+    }
+    only_repeats = keep_repeats and len(distinct) == len({image.path for image in images})
+    return images if for_landmarks or only_repeats else _merged(images)

@@ -1,12 +1,13 @@
 """What every reader gives: images, their labels, and the rows that could not be used."""
 
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from tensorvision.errors import UserError
 
-LANDMARK_COUNT = 5
 _MOST_PROBLEMS_SHOWN = 5
 
 
@@ -14,7 +15,7 @@ class Label(NamedTuple):
     """One object. `origin` is its file and line.
 
     An `ignored` one (WIDER's invalid, VOC's difficult, COCO's crowd, KITTI's DontCare) is neither an example nor
-    background. `landmarks` are five x y pairs.
+    background. `landmarks` are x y pairs, and `point_names` their labels if the format has any.
     """
 
     box: tuple[float, ...]
@@ -25,16 +26,28 @@ class Label(NamedTuple):
     truncation: float = 0.0
     occlusion: float = 0.0
     score: float | None = None
+    point_names: tuple[str, ...] = ()
 
 
 @dataclass
 class AnnotatedImage:
-    """`size` is width and height: as the annotation states it, or after `usable_images` the upright image's."""
+    """`size` is width and height: as the annotation states it, or after `usable_images` the upright image's.
+
+    `sources` are the files that it was read from. `own_name` is that of its label file, if it has one to itself.
+    """
 
     path: Path
     origin: str
     labels: list[Label] = field(default_factory=list)
     size: tuple[int, int] | None = None
+    sources: tuple[Path, ...] = field(default=(), compare=False)
+    own_name: str | None = field(default=None, compare=False)
+
+
+def counts_of(images: Sequence[AnnotatedImage]) -> str:
+    """For a log."""
+    boxes = sum(not label.ignored for image in images for label in image.labels)
+    return f"{len(images):,} images, {boxes:,} boxes"
 
 
 @dataclass
@@ -43,11 +56,35 @@ class Problems:
 
     strict: bool = False
     lines: list[str] = field(default_factory=list)
+    files_skipped: int = 0
 
     def add(self, origin: str, cause: str) -> None:
-        if self.strict:
-            raise UserError(f"{origin}: {cause}")
-        self.lines.append(f"{origin}: {cause}")
+        self.extend([f"{origin}: {cause}"])
+
+    def extend(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            if self.strict:
+                raise UserError(line)
+            self.lines.append(line)
+
+    @contextlib.contextmanager
+    def skipping(self, origin: str | None = None) -> Iterator[None]:
+        """Note a file that the block refuses, and go on."""
+        try:
+            yield
+        except UserError as error:
+            self.files_skipped += 1
+            self.extend([f"{origin}: {error}" if origin else str(error)])
+
+    @contextlib.contextmanager
+    def skipping_entry(self, origin: str) -> Iterator[None]:
+        """Note an entry that the block cannot parse, and go on."""
+        try:
+            yield
+        except KeyError as error:
+            self.add(origin, f"the key {error} is missing")
+        except (TypeError, ValueError) as error:
+            self.add(origin, str(error))
 
     def refuse_if_most(self, source: object, kind: str, usable: int, total: int) -> None:
         """Skipping is for the odd bad row; most of a set going missing is a mistake."""

@@ -1,6 +1,7 @@
 """Holds labels to their images: skips what cannot be used, and turns boxes with a photo's EXIF rotation."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
@@ -9,6 +10,8 @@ from tensorvision.images import orientation_and_size
 
 # After x and y change places, these EXIF orientations also reverse x, or y.
 _REVERSES_X, _REVERSES_Y = (6, 7), (7, 8)
+# Of a box's longer side. Careful sets have points outside their boxes, as on faces in profile.
+_LANDMARK_MARGIN = 0.5
 
 
 def box_fault(box: tuple[float, ...], size: tuple[int, int]) -> str | None:
@@ -20,14 +23,30 @@ def box_fault(box: tuple[float, ...], size: tuple[int, int]) -> str | None:
         return "has no area"
     if x1 >= size[0] or y1 >= size[1] or x2 <= 0 or y2 <= 0:
         return f"is outside its {size[0]}x{size[1]} image"
+    if max(-x1, -y1, x2 - size[0], y2 - size[1]) > max(size):
+        return f"reaches far beyond its {size[0]}x{size[1]} image"
     return None
+
+
+def holds_points(box: tuple[float, ...], points: Sequence[float], margin: float = _LANDMARK_MARGIN) -> bool:
+    """Whether the points' centre is in the box, and none is further out than `margin` of its longer side."""
+    reach = margin * max(box[2] - box[0], box[3] - box[1])
+    return all(
+        low <= sum(values) / len(values) <= high
+        and low - reach <= min(values)
+        and max(values) <= high + reach
+        for low, high, values in ((box[0], box[2], points[::2]), (box[1], box[3], points[1::2]))
+    )
+
+
+def _as_text(box: tuple[float, ...]) -> str:
+    return " ".join(f"{edge:g}" for edge in box)
 
 
 def _turned_upright(label: Label, orientation: int, size: tuple[int, int]) -> Label:
     def turn(x: float, y: float) -> tuple[float, float]:
-        return size[0] - y if orientation in _REVERSES_X else y, size[
-            1
-        ] - x if orientation in _REVERSES_Y else x
+        upright_x = size[0] - y if orientation in _REVERSES_X else y
+        return upright_x, size[1] - x if orientation in _REVERSES_Y else x
 
     x1, y1 = turn(*label.box[:2])
     x2, y2 = turn(*label.box[2:])
@@ -57,20 +76,65 @@ def usable_image(image: AnnotatedImage, problems: Problems) -> AnnotatedImage | 
     usable = []
     for label in labels:
         if fault := box_fault(label.box, size):
-            problems.add(label.origin, f"the box {' '.join(f'{edge:g}' for edge in label.box)} {fault}")
+            problems.add(label.origin, f"the box {_as_text(label.box)} {fault}")
         else:
             usable.append(label)
     return replace(image, labels=usable, size=size)
 
 
 def usable_images(
-    images: Iterable[AnnotatedImage], problems: Problems, source: object
+    images: Iterable[AnnotatedImage], problems: Problems, source: object, needs_boxes: bool = True
 ) -> list[AnnotatedImage]:
     """The usable part of a set that was read with `problems`; a UserError if that is under half of it."""
     images = list(images)
     unread_rows = len(problems.lines)
     usable = [kept for image in images if (kept := usable_image(image, problems))]
-    problems.refuse_if_most(source, "images", len(usable), len(images))
+    problems.refuse_if_most(source, "images", len(usable), len(images) + problems.files_skipped)
     box_count = sum(len(image.labels) for image in images) + unread_rows
-    problems.refuse_if_most(source, "boxes", sum(len(image.labels) for image in usable), box_count)
+    if box_count or needs_boxes:
+        problems.refuse_if_most(source, "boxes", sum(len(image.labels) for image in usable), box_count)
+    return usable
+
+
+def _landmark_fault(face: Label, points: tuple[float, ...]) -> str | None:
+    if not holds_points(face.box, points):
+        return f"the landmarks lie outside their box, {_as_text(face.box)}"
+    if len(points) > 2 and len(set(zip(points[::2], points[1::2], strict=True))) == 1:
+        return "the landmarks are all at one point"
+    return None
+
+
+def _require_same_points(faces: Sequence[Label]) -> None:
+    def points_of(face: Label) -> str:
+        names = f" ({', '.join(face.point_names)})" if face.point_names else ""
+        return f"{len(face.landmarks or ()) // 2} landmarks{names}"
+
+    kinds = {points_of(face): face for face in reversed(faces)}
+    if len(kinds) > 1:
+        (usual, _), (odd, _) = Counter(map(points_of, faces)).most_common(2)
+        raise UserError(
+            f"{kinds[odd].origin}: has {odd}, but {kinds[usual].origin} has {usual}; all of a set need the same"
+        )
+
+
+def with_usable_landmarks(
+    images: Sequence[AnnotatedImage], problems: Problems, source: object
+) -> list[AnnotatedImage]:
+    """The images that have faces with landmarks which fit their boxes, with those faces alone."""
+    faces = [face for image in images for face in image.labels if face.landmarks]
+    _require_same_points(faces)
+    usable = []
+    for image in images:
+        kept = []
+        for face in image.labels:
+            if face.landmarks and (fault := _landmark_fault(face, face.landmarks)):
+                problems.add(face.origin, fault)
+            elif face.landmarks:
+                kept.append(face)
+        if kept:
+            usable.append(replace(image, labels=kept))
+    if faces:
+        problems.refuse_if_most(
+            source, "faces' landmarks", sum(len(image.labels) for image in usable), len(faces)
+        )
     return usable

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
-from tensorvision.annotations.rows import numbers
+from tensorvision.annotations.rows import box_around_turned, numbers, stated_size
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike
 
@@ -29,24 +29,26 @@ def _text(element: Element, child: str) -> str:
     return element.findtext(child, "").strip()
 
 
-def _stated_size(root: Element) -> tuple[int, int] | None:
-    sides = _text(root, "size/width"), _text(root, "size/height")
-    width, height = (int(side) if side.isdecimal() else 0 for side in sides)
-    return (width, height) if width and height else None
+def _rotation(element: Element) -> str:
+    attributes = element.findall("attributes/attribute")
+    return next((_text(entry, "value") for entry in attributes if _text(entry, "name") == "rotation"), "")
 
 
 def read_voc_file(path: PathLike, problems: Problems) -> AnnotatedImage:
     """One image's labels. Its `path` is the name in the file. A file that is not VOC XML is a UserError."""
     root = _parse(path)
     if root.tag != "annotation":
-        raise UserError(f"{path}: not Pascal VOC: it begins with <{root.tag}>, not <annotation>")
+        advice = "; from CVAT, export as COCO, YOLO or Pascal VOC" if root.tag == "annotations" else ""
+        raise UserError(f"{path}: not Pascal VOC: it begins with <{root.tag}>, not <annotation>{advice}")
+    file, size = Path(path), stated_size(_text(root, "size/width"), _text(root, "size/height"))
     image = AnnotatedImage(
-        Path(_text(root, "filename") or Path(path).stem), str(path), size=_stated_size(root)
+        Path(_text(root, "filename") or file.stem), str(path), [], size, (file,), file.stem
     )
     for element in root.findall("object"):
         origin = f"{path}:{element.get('line')}"
         try:
             box = numbers(_text(element, f"bndbox/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax"))
+            box = box_around_turned(box, *numbers([_rotation(element) or 0]))
         except ValueError as error:
             problems.add(origin, f"in <bndbox>, {error}")
             continue

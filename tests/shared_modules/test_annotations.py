@@ -19,7 +19,12 @@ from tensorvision.images import read_rgb
 BOXES = {"a b/é 1.JPG": [(10, 20, 60, 80), (5, 6, 25, 30)], "empty.JPG": [], "c.JPG": [(1, 2, 50, 60)]}
 POINTS = (20.5, 30, 40, 30, 30, 45, 22, 60, 38, 60)
 SPACED_POINTS = " ".join(map(str, POINTS))
-TRIPLES = [value for x, y in zip(POINTS[::2], POINTS[1::2], strict=True) for value in (x, y, 1)]
+
+
+def triples(box):
+    """POINTS, moved from the first box into this one."""
+    points = (np.reshape(POINTS, (5, 2)) - (10, 20)) * np.subtract(box[2:], box[:2]) / (50, 60) + box[:2]
+    return np.column_stack([points, np.ones(5)]).ravel().tolist()
 
 
 def sized(box):
@@ -45,9 +50,8 @@ def flat():
 
 
 def retinaface():
-    points = " ".join(map(str, TRIPLES))
     rows = (
-        f"# {name}\n" + "".join(f"{sized(box)} {points} 0.8\n" for box in boxes)
+        f"# {name}\n" + "".join(f"{sized(box)} {' '.join(map(str, triples(box)))} 0.8\n" for box in boxes)
         for name, boxes in BOXES.items()
     )
     return {"label.txt": "".join(rows)}
@@ -78,7 +82,7 @@ def coco():
                 "image_id": number,
                 "category_id": 7,
                 "bbox": list(map(int, sized(box).split())),
-                "keypoints": TRIPLES,
+                "keypoints": triples(box),
             }
             for number, boxes in enumerate(BOXES.values())
             for box in boxes
@@ -143,18 +147,6 @@ def test_every_landmark_format_gives_the_same_face(folder, form, editor):
         (10, 20, 60, 80),
         POINTS,
     )
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"trainImageList.txt": "c.JPG 1 50 2 60" + " 9" * 136},
-        {"label.txt": "# c.JPG\n1 2 30 30" + " 9" * 205},
-    ],
-)
-def test_68_points_are_refused(folder, files):
-    with pytest.raises(UserError, match=r"txt:\d: has 68 landmarks, and five are expected"):
-        save(folder, files).read_landmarks(Problems())
 
 
 def test_bad_rows_are_skipped_with_their_file_and_line(folder, capsys):
