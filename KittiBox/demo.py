@@ -1,5 +1,6 @@
 """Draw a trained run's detections. Follows ``demo.py`` of MarvinTeichmann/KittiBox (MIT licence)."""
 
+import contextlib
 import functools
 import sys
 from pathlib import Path
@@ -40,8 +41,10 @@ def main() -> int:
         "--json", metavar="FILE", help="write a line of JSON for each image or frame; - is standard output"
     )
     arguments = parser.parse_args()
-    commands.set_up(arguments)
-    log_to_console(timed=True, beside_results=arguments.json in ("-", "/dev/stdout"))
+    lines_are_printed = arguments.json in ("-", "/dev/stdout")
+    with contextlib.redirect_stdout(sys.stderr if lines_are_printed else sys.stdout):
+        commands.set_up(arguments)
+    log_to_console(timed=True, beside_results=lines_are_printed)
     from KittiBox.detector import CarDetector
     from KittiBox.media_detection import find_objects, log_objects, plan_jobs, run_files
     from KittiBox.places import named_run

@@ -124,3 +124,11 @@ def test_a_drawing_beside_its_input_replaces_only_its_own_and_a_named_one_is_no_
     assert np.array_equal(read_rgb("named.png"), read_rgb("a_rects-2.png"))
     with pytest.raises(UserError, match="is also an input"):
         call_main(demo, monkeypatch, *arguments, "--output", "./a.png")
+
+
+def test_standard_output_holds_only_the_lines_when_it_is_asked_for_them(run_script, trained, frame, tmp_path):
+    done = run_script(
+        "KittiBox/demo.py", "--logdir", trained, "--input", frame, "--output", tmp_path, "--json", "-"
+    )
+    assert (done.returncode, json.loads(done.stdout)["image"]) == (0, str(frame))
+    assert "Cars detected" in done.stderr
