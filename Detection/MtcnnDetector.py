@@ -16,6 +16,7 @@ from PIL import Image
 from Detection.candidates import Candidates
 from Detection.framing import Faces, Finder, clipped, find_at_any_rotation, find_padded, largest
 from Detection.nms import suppress
+from Detection.old_methods import OldMethods
 from Detection.proposal import propose, pyramid_scales
 from Detection.refinement import crop_windows, refine
 from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, check_settings
@@ -31,7 +32,7 @@ ONET_OVERLAP = 0.6
 StageResult = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
 
-class MtcnnDetector:
+class MtcnnDetector(OldMethods):
     """PNet, RNet and ONet in a cascade. One detector may be called from several threads at once.
 
     Args:

@@ -1,6 +1,7 @@
 """Image loading, as in MTCNN-Tensorflow's `prepare_data/loader.py`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 
@@ -9,16 +10,32 @@ from tensorvision.support.files import PathLike
 
 
 class TestLoader:
-    """Iterates over the images at `paths`, decoding each as H×W×3 uint8 BGR when its turn comes."""
+    """An iterator over the images at the paths `imdb`, each decoded as H×W×3 uint8 BGR when its turn comes.
+
+    Images come one at a time, whatever the `batch_size`. With `shuffle`, each `reset` shuffles the list in place,
+    so that it still names the images in the order in which they come.
+    """
 
     __test__ = False  # The name would make pytest collect it from users' tests.
 
-    def __init__(self, paths: Iterable[PathLike]) -> None:
-        self.paths = list(paths)
-        self.size = len(self.paths)
+    def __init__(self, imdb: Iterable[PathLike], batch_size: int = 1, shuffle: bool = False) -> None:
+        self.imdb = imdb if isinstance(imdb, list) else list(imdb)
+        self.size, self.batch_size, self.shuffle = len(self.imdb), batch_size, shuffle
+        self.reset()
+
+    def reset(self) -> None:
+        """Start again."""
+        if self.shuffle:
+            np.random.shuffle(self.imdb)
+        self._waiting = iter(self.imdb)
 
     def __len__(self) -> int:
         return self.size
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return map(read_bgr, self.paths)
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> np.ndarray:
+        return read_bgr(next(self._waiting))
+
+    next = __next__
