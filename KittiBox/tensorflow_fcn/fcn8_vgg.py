@@ -59,6 +59,8 @@ class FCN8VGG:
             debug: Print the shapes of the input and the pools whenever they are run.
         """
         self._summarise = train and not tf.get_variable_scope().reuse
+        rgb = tf.convert_to_tensor(rgb)
+        rgb.set_shape([None, None, None, 3])  # old scripts give a placeholder without a shape
         with tf.name_scope("Processing"):
             red, green, blue = tf.split(rgb, 3, 3)
             net = tf.concat([blue - MEAN_BGR[0], green - MEAN_BGR[1], red - MEAN_BGR[2]], 3)

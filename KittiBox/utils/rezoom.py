@@ -21,16 +21,16 @@ def sample_features(hypes: Hypes, boxes: tf.Tensor, features: tf.Tensor) -> tf.T
     cells, channels = int(boxes.shape[0]), int(features.shape[3])
     with tf.name_scope("rezoom"):
         points = [
-            _points(hypes, boxes, across, down)
+            box_points(hypes, boxes, across, down)
             for across in hypes["rezoom_w_coords"]
             for down in hypes["rezoom_h_coords"]
         ]
-        samples = _interpolate(features, tf.concat(points, 0))
+        samples = interpolate(features, tf.concat(points, 0), channels)
         samples = tf.transpose(tf.reshape(samples, [len(points), cells, 1, channels]), [1, 2, 0, 3])
         return tf.reshape(samples, [cells, 1, len(points) * channels])
 
 
-def _points(hypes: Hypes, boxes: tf.Tensor, across: float, down: float) -> tf.Tensor:
+def box_points(hypes: Hypes, boxes: tf.Tensor, across: float, down: float) -> tf.Tensor:
     """One point of each box, as cells x 3: the image's number, then y and x on the fine map."""
     centres = cell_centres(hypes).reshape(-1, 2)
     cells = int(boxes.shape[0])
@@ -47,8 +47,9 @@ def _points(hypes: Hypes, boxes: tf.Tensor, across: float, down: float) -> tf.Te
     return tf.concat([tf.cast(image, tf.float32, name="ToFloat"), y, x], 1)
 
 
-def _interpolate(features: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
-    rows = tf.reshape(features, [-1, features.shape[3]])
+def interpolate(features: tf.Tensor, points: tf.Tensor, channels: int) -> tf.Tensor:
+    """Bilinear samples of a batch of maps at ``box_points``, as points x channels."""
+    rows = tf.reshape(features, [-1, channels])
     corners = [
         tf.cast(
             tf.concat([points[:, 0:1], round_y(points[:, 1:2]), round_x(points[:, 2:3])], 1),

@@ -1,4 +1,4 @@
-"""The original's interface to stitching, for users' scripts.
+"""The original's interface to stitching and rezoom, for users' scripts and plug-ins.
 
 Follows ``utils/train_utils.py`` of MarvinTeichmann/KittiBox (MIT licence).
 """
@@ -6,26 +6,16 @@ Follows ``utils/train_utils.py`` of MarvinTeichmann/KittiBox (MIT licence).
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from KittiBox.utils.annolist.AnnotationLib import AnnoRect as Rect
 from KittiBox.utils.drawing import draw_boxes
+from KittiBox.utils.rezoom import box_points, interpolate
 from KittiBox.utils.stitching import Detections, candidates, stitch
 from tensorvision.hypes import Hypes
-
-
-@dataclass
-class Rect:
-    """A detection, in the pixels of the image that the net saw."""
-
-    x1: float
-    y1: float
-    x2: float
-    y2: float
-    score: float
-    classID: int = 1
+from tensorvision.tf1 import tf
 
 
 def add_rectangles(
@@ -89,6 +79,40 @@ def rescale_boxes(current_shape: Sequence[int], anno: Any, target_height: int, t
         rect.x1, rect.x2 = rect.x1 * across, rect.x2 * across
         rect.y1, rect.y2 = rect.y1 * down, rect.y2 * down
     return anno
+
+
+def bilinear_select(
+    H: Hypes,
+    pred_boxes: tf.Tensor,
+    early_feat: tf.Tensor,
+    early_feat_channels: int,
+    w_offset: float,
+    h_offset: float,
+) -> tf.Tensor:
+    """Rezoom's point in each box of ``H['batch_size']`` images, as cells x 3: the image's number, y and x."""
+    cells = H["batch_size"] * H["grid_height"] * H["grid_width"]
+    return box_points(H, tf.reshape(pred_boxes, [cells, 1, 4]), w_offset, h_offset)
+
+
+def interp(w: tf.Tensor, i: tf.Tensor, channel_dim: int) -> tf.Tensor:
+    """Bilinear samples of the N x H x W x C map ``w`` at the points ``i`` of ``bilinear_select``."""
+    return interpolate(w, i, channel_dim)
+
+
+def to_x1y1x2y2(box: tf.Tensor) -> tf.Tensor:
+    """N x 4 centres and sizes as corners. A side is taken as at least 1."""
+    half = tf.maximum(box[:, 2:4], 1.0) / 2
+    return tf.concat([box[:, :2] - half, box[:, :2] + half], 1)
+
+
+def iou(box1: tf.Tensor, box2: tf.Tensor) -> tf.Tensor:
+    """The intersection over union of N x 4 corner boxes, row by row."""
+
+    def area(first: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_prod(tf.maximum(last - first, 0.0), 1)
+
+    shared = area(tf.maximum(box1[:, :2], box2[:, :2]), tf.minimum(box1[:, 2:], box2[:, 2:]))
+    return tf.div_no_nan(shared, area(box1[:, :2], box1[:, 2:]) + area(box2[:, :2], box2[:, 2:]) - shared)
 
 
 def _detect(

@@ -83,6 +83,11 @@ def add_paths_to_sys(hypes: Hypes) -> None:
     for folder in reversed(path_folders(hypes)):
         if folder.is_dir() and str(folder) not in sys.path:
             sys.path.insert(1, str(folder))
+    allow_bare_names()
+
+
+def allow_bare_names() -> None:
+    """Make KittiBox's ``utils`` and ``tensorflow_fcn`` importable by those names."""
     if _bare_names not in sys.meta_path:
         sys.meta_path.append(_bare_names)
 

@@ -1,0 +1,1 @@
+"""The annotation classes that plug-ins of the original import."""
