@@ -25,7 +25,7 @@ def main() -> int:
     from tensorvision.graphs.checkpoints import find_checkpoint
 
     folder = find_checkpoint(arguments.checkpoint).parent
-    inputs = ("model.ckpt*", "checkpoint", "model_files/*", "../model_files/*")
+    inputs = ("model.ckpt*", "checkpoint", "hypes.json", "*/hypes.json", "*/*.py", "../model_files/*")
     check_named(
         [arguments.json], [arguments.hypes, *(file for pattern in inputs for file in folder.glob(pattern))]
     )

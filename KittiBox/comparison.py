@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,11 +24,13 @@ from tensorvision.graphs.comparison import (
 )
 from tensorvision.graphs.foreign import run_pure, variable_feed
 from tensorvision.graphs.randomness import SeededRandomOps
-from tensorvision.graphs.structure import Node, describe_nodes, graph_differences, summary_tags
+from tensorvision.graphs.structure import Node, describe_nodes, graph_differences, producer, summary_tags
 from tensorvision.graphs.walk import ancestors, variables_behind
 from tensorvision.hypes import Hypes
 from tensorvision.support.files import PathLike
 from tensorvision.tf1 import new_graph, tf
+
+_LOSS_COLLECTION = "total_losses"  # FastBox puts its loss there
 
 
 def structural_differences(expected: Iterable[Node], graph_def: tf.GraphDef) -> list[str]:
@@ -42,7 +45,7 @@ def compare_checkpoint(path: PathLike, hypes_file: PathLike | None = None) -> Re
     """Compare variables, summary tags, the graph up to the losses, and the losses' bits on a drawn batch.
 
     The port's side is built from the run's hypes, or from ``hypes_file``, with the plug-ins that they name.
-    The run's own copies are not executed.
+    The run's own copies are not executed. Of a MultiNet run, the detector's variables and loss are compared.
     """
     prefix = find_checkpoint(path)
     hypes = _hypes_of(prefix, hypes_file)
@@ -53,6 +56,9 @@ def compare_checkpoint(path: PathLike, hypes_file: PathLike | None = None) -> Re
         with tf.name_scope("Queues"):
             queue = modules["input"].create_queues(hypes, "train")
         tv_graph = core.build_training_graph(hypes, queue, modules)
+        if stored_runs.is_multinet(prefix.parent):
+            report.sections += _compare_one_task(prefix, hypes, tv_graph)
+            return report
         report.sections.append(
             compare_variables(stored, {v.op.name: v.shape.as_list() for v in tf.global_variables()})
         )
@@ -85,11 +91,54 @@ def compare_checkpoint(path: PathLike, hypes_file: PathLike | None = None) -> Re
     return report
 
 
+def _compare_one_task(prefix: Path, hypes: Hypes, tv_graph: dict[str, Any]) -> list[Section]:
+    """In a graph of several tasks, only the model's variables have the names that they have in KittiBox."""
+    built = {variable.op.name: variable.shape.as_list() for variable in tv_graph["model_variables"]}
+    stored = variable_shapes(prefix)
+    variables = compare_variables({name: stored[name] for name in stored.keys() & built}, built)
+    variables.notes.append(
+        f"this is a MultiNet run: {len(stored.keys() - built)} variables of other tasks and of the optimisers "
+        "are left out, and so are the nodes and summaries, which have other names there"
+    )
+    if variables.differences:
+        return [variables]
+    if not Path(f"{prefix}.meta").is_file():
+        return [variables, Section("Losses", 0, [], ["there is no .meta file to take the graph from"])]
+
+    loss = tv_graph["losses"]["loss"]  # the weight decay is that of all the tasks
+    read = {variable.op.name for variable in variables_behind(loss)}
+    port = tf.graph_util.extract_sub_graph(loss.graph.as_graph_def(), [loss.op.name])
+    meta = read_meta_graph(prefix)
+    ends = set(meta.collection_def[_LOSS_COLLECTION].node_list.value)
+    for end in sorted(ends & {f"{node.name}:0" for node in meta.graph_def.node}):
+        own = tf.graph_util.extract_sub_graph(meta.graph_def, [producer(end)])
+        if read <= {node.name for node in own.node} and len(_sources(own)) == len(_sources(port)):
+            break
+    else:
+        return [variables, Section("Losses", 0, ["the checkpoint's graph has no loss like the detector's"])]
+    values, feed = read_variables(prefix, read.__contains__), _drawn_feed(hypes, {"loss": loss})
+    own_names = dict(zip(_sources(port), _sources(own), strict=True))
+    own_feed = {name.replace(producer(name), own_names[producer(name)]): feed[name] for name in feed}
+    both = (
+        partial(run_pure, own, {"loss": end}, variable_feed(own, values) | own_feed),
+        partial(run_pure, port, {"loss": loss.name}, variable_feed(port, values) | feed),
+    )
+    return [variables, compare_runs("Losses", *both)]
+
+
+def _sources(graph_def: tf.GraphDef) -> list[str]:
+    """The nodes that give the batch and the random draws, in the order in which they were built."""
+    random = [node for node in graph_def.node if node.op == "RandomUniform"]
+    batches = [node for node in graph_def.node if node.op.startswith("QueueDequeueMany")]
+    return [node.name for node in batches + random]
+
+
 def _hypes_of(prefix: Path, hypes_file: PathLike | None) -> Hypes:
     if hypes_file is not None:
         return runs.new_hypes(hypes_file)
     try:
-        return stored_runs.stored_hypes(stored_runs.find_run(prefix))
+        run = stored_runs.find_run(prefix)
+        return stored_runs.stored_hypes(run, stored_runs.files_dir_of(run))
     except UserError as error:
         raise UserError(f"{error}; name the checkpoint's hypes with --hypes") from error
 

@@ -73,6 +73,8 @@ def build_training_graph(hypes: Hypes, queue: Any, modules: Modules) -> dict[str
 def build_inference_graph(hypes: Hypes, modules: Modules, image: tf.Tensor) -> Any:
     """The decoder's output, with ``train=False``, for ``image``: 1 x height x width x 3."""
     call_hooks(modules, "check_hypes", hypes)
+    if tf.is_tensor(image) and image.shape.rank is None:  # as in the original's demos
+        image.set_shape([1, None, None, 3])
     with tf.name_scope("Validation"):
         logits = modules["arch"].inference(hypes, image, train=False)
         return modules["objective"].decoder(hypes, logits, train=False)

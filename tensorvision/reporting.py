@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -30,6 +31,12 @@ def print_eval_dict(eval_dict: Iterable[tuple[str, float]], prefix: str = "") ->
         logger.info("    %s %s : % 0.04f", name, prefix, value)
 
 
+def print_in_one_line(names: Iterable[str], values: Iterable[float], prefix: str = "") -> None:
+    """Log ``name: value`` for each, to two decimals."""
+    pairs = zip(names, values, strict=True)
+    logger.info("%8s %s", prefix, ", ".join(f"{name}: {value:.2f}" for name, value in pairs))
+
+
 def _pixels(image: np.ndarray) -> np.ndarray:
     return np.clip(image, 0, 255).astype(np.uint8)
 
@@ -41,12 +48,33 @@ def save_pictures(folder: Path, pictures: Iterable[tuple[str, np.ndarray]], pref
         write_rgb(folder / f"{prefix}{Path(name).name}{suffix}", _pixels(image))
 
 
+def save_pictures_of_step(hypes: Hypes, pictures: Iterable[tuple[str, np.ndarray]], step: int) -> None:
+    """Save them all into ``<image_dir>/<step>_images/``."""
+    save_pictures(_image_dir(hypes) / f"{step}_images", pictures)
+
+
+def write_first_picture(
+    pictures: Iterable[tuple[str, np.ndarray]], writer: tf.summary.FileWriter, step: int
+) -> None:
+    """Write an image summary of the first (name, image), if there is one."""
+    for name, image in itertools.islice(pictures, 1):
+        Image.fromarray(_pixels(image)).save(png := io.BytesIO(), "PNG", compress_level=1)
+        picture = tf.Summary.Image(
+            height=len(image), width=len(image[0]), encoded_image_string=png.getvalue()
+        )
+        writer.add_summary(tf.Summary(value=[{"tag": f"{name}/image/0", "image": picture}]), step)
+    flush_events(writer)
+
+
+def _image_dir(hypes: Hypes) -> Path:
+    return Path(lookup(hypes, "dirs.image_dir") or Path(hypes["dirs"]["output_dir"], "images"))
+
+
 class Reporter:
     """Keeps the smoothed figures, and writes each value once for its tag and step."""
 
     def __init__(self, hypes: Hypes, writer: tf.summary.FileWriter) -> None:
         self._hypes, self._writer, self._schedule = hypes, writer, Schedule.of(hypes)
-        self._image_dir = Path(lookup(hypes, "dirs.image_dir") or Path(hypes["dirs"]["output_dir"], "images"))
         self._batch_smoother, self._evaluation_smoother = ExpoSmoother(0.95), MedianSmoother(20)
         self._pictures: Pictures = []
         self._seconds, self._steps = 0.0, 0
@@ -68,7 +96,7 @@ class Reporter:
         """Take in the objective's figures of one batch, and give them raw and smoothed."""
         kinds = {"raw": figures, "smooth": _smoothed(self._batch_smoother, figures)}
         for kind, pairs in kinds.items() if log and figures else ():
-            logger.info("%8s %s", f"({kind})", ", ".join(f"{name}: {value:.2f}" for name, value in pairs))
+            print_in_one_line((name for name, _ in pairs), (value for _, value in pairs), f"({kind})")
         return kinds
 
     def write(
@@ -90,22 +118,16 @@ class Reporter:
             print_eval_dict(pairs, prefix=mark)
             write_scalars(self._writer, f"Evaluation/{kind}", pairs, step)
         self._pictures = pictures or []
-        if self._pictures:
-            name, image = self._pictures[0]
-            count = max(step - 1, 0) // self._schedule.eval_iter
-            save_pictures(self._image_dir, [(name, image)], prefix=f"{count % 10}_")
-            Image.fromarray(_pixels(image)).save(png := io.BytesIO(), "PNG", compress_level=1)
-            picture = tf.Summary.Image(
-                height=len(image), width=len(image[0]), encoded_image_string=png.getvalue()
-            )
-            self._writer.add_summary(tf.Summary(value=[{"tag": f"{name}/image/0", "image": picture}]), step)
-        flush_events(self._writer)
+        first = [self._pictures[0]] if self._pictures else []
+        count = max(step - 1, 0) // self._schedule.eval_iter
+        save_pictures(_image_dir(self._hypes), first, prefix=f"{count % 10}_")
+        write_first_picture(first, self._writer, step)
 
     def save_latest_pictures(self, step: int) -> None:
         """Save all pictures of the latest evaluation, if there has been one."""
-        save_pictures(self._image_dir / f"{step}_images", self._pictures)
+        save_pictures_of_step(self._hypes, self._pictures, step)
 
 
 def _smoothed(smoother: ExpoSmoother | MedianSmoother, figures: Figures) -> Figures:
-    smoother.update_weights([value for _, value in figures])
-    return [(name, value) for (name, _), value in zip(figures, smoother.get_weights(), strict=True)]
+    smoothed = smoother.update_weights([value for _, value in figures])
+    return [(name, value) for (name, _), value in zip(figures, smoothed, strict=True)]

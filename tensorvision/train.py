@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tensorvision import core
+import numpy as np
+
+from tensorvision import core, reporting
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.feeding import supervised
@@ -26,12 +28,17 @@ from tensorvision.hypes import Hypes, as_path, lookup, seed_of, storable
 from tensorvision.support.files import PathLike
 from tensorvision.support.log_files import close_log_files, create_filewrite_handler, logging_to_a_later_file
 from tensorvision.tf1 import new_graph, tf
+from tensorvision.training.event_writer import flush_events, write_scalars
 from tensorvision.training.loop import owning, resume_point, run_loop
 from tensorvision.training.validation import was_validated
 
 __all__ = [
     "ExpoSmoother",
     "MedianSmoother",
+    "_print_eval_dict",
+    "_write_eval_dict_to_summary",
+    "_write_images_to_disk",
+    "_write_images_to_summary",
     "continue_training",
     "do_training",
     "initialize_training_folder",
@@ -102,6 +109,11 @@ def continue_training(
     neither stock ones nor from a run trained here need ``trust_code``.
     """
     folder, cluster = stored_runs.find_run(logdir), current_cluster()
+    if stored_runs.is_multinet(folder):
+        raise UserError(
+            f"{folder}: is a MultiNet run, whose other tasks would be lost; "
+            "start a new run from its detector with --init"
+        )
     hypes, modules = stored_runs.open_run(folder, changes, trust_code=trust_code)
     plugins.check_hypes(hypes, modules)
     stored = storable(hypes)  # before plug-ins keep their own things in them
@@ -143,6 +155,30 @@ def run_training(
     """
     task, store = PluginTask(hypes, modules, tv_graph, tv_sess, feeding), store_of(hypes)
     run_loop(task, store, hooks_of(task, store, tv_sess), tv_sess["writer"], start_step)
+
+
+# Scripts with a training loop of their own, such as MultiNet's, call these four by the original's names.
+
+
+def _print_eval_dict(eval_names: Iterable[str], eval_results: Iterable[float], prefix: str = "") -> None:
+    reporting.print_in_one_line(eval_names, eval_results, prefix)
+
+
+def _write_eval_dict_to_summary(
+    eval_dict: Iterable[tuple[str, float]], tag: str, summary_writer: tf.summary.FileWriter, global_step: int
+) -> None:
+    write_scalars(summary_writer, tag, eval_dict, global_step)
+    flush_events(summary_writer)
+
+
+def _write_images_to_summary(
+    images: Iterable[tuple[str, np.ndarray]], summary_writer: tf.summary.FileWriter, step: int
+) -> None:
+    reporting.write_first_picture(images, summary_writer, step)
+
+
+def _write_images_to_disk(hypes: Hypes, images: Iterable[tuple[str, np.ndarray]], step: int) -> None:
+    reporting.save_pictures_of_step(hypes, images, step)
 
 
 def _require_latest(given: Path, folder: Path, latest: Path | None) -> None:

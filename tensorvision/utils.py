@@ -6,10 +6,11 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from tensorvision.errors import UserError
-from tensorvision.frame.environment import cfg, set_gpus_to_use
+from tensorvision.frame import environment, runs
+from tensorvision.frame.environment import cfg
 from tensorvision.frame.plugins import add_paths_to_sys as _add_paths_to_sys
-from tensorvision.frame.plugins import load_modules_from_hypes, load_plugins
-from tensorvision.frame.runs import set_dirs
+from tensorvision.frame.plugins import allow_bare_names, load_modules_from_hypes, load_plugins
+from tensorvision.frame.script_flags import define_flags, flag_value
 from tensorvision.frame.segmentation import (
     fast_overlay,
     get_color2class,
@@ -19,6 +20,7 @@ from tensorvision.frame.segmentation import (
     soft_overlay_segmentation,
 )
 from tensorvision.frame.stored_runs import load_hypes_from_logdir, load_modules_from_logdir
+from tensorvision.hypes import Hypes, lookup
 from tensorvision.reporting import print_eval_dict
 from tensorvision.support.downloads import fetch
 from tensorvision.support.files import PathLike
@@ -43,6 +45,35 @@ __all__ = [
     "set_gpus_to_use",
     "soft_overlay_segmentation",
 ]
+
+# Scripts of the original count on both once they have imported this module.
+allow_bare_names()
+define_flags()
+
+
+def set_dirs(
+    hypes: Hypes,
+    hypes_fname: PathLike,
+    name: str | None = None,
+    project: str | None = None,
+    save: bool | None = None,
+    runs_dir: PathLike | None = None,
+) -> None:
+    """Fill in ``base_path``, ``data_dir`` and ``output_dir`` of ``hypes['dirs']``, keeping any that is given.
+
+    ``name``, ``project`` and ``save`` default to the script's ``tf.app.flags`` of those names, and its
+    ``--nosummary`` takes effect here. ``runs_dir`` overrides ``TV_DIR_RUNS``.
+    """
+    if lookup(hypes, "dirs.output_dir") is None:
+        name, project = name or flag_value("name"), project or flag_value("project")
+    save = flag_value("save", True) if save is None else save
+    runs.set_dirs(hypes, hypes_fname, name, project, save, runs_dir)
+    cfg.summary = cfg.summary and bool(flag_value("summary", True))
+
+
+def set_gpus_to_use(gpus: str | None = None) -> None:
+    """Set ``CUDA_VISIBLE_DEVICES`` to ``gpus``, or the script's flag ``--gpus``, or ``TV_USE_GPUS``."""
+    environment.set_gpus_to_use(flag_value("gpus") if gpus is None else gpus)
 
 
 def download(url: str, dest_directory: PathLike) -> str:

@@ -15,12 +15,13 @@ class ExpoSmoother:
         self.decay = decay
         self._average: np.ndarray | None = None
 
-    def update_weights(self, l: Sequence[float]) -> None:  # noqa: E741 (the original's name)
-        """Take in the next values."""
+    def update_weights(self, l: Sequence[float]) -> list[float]:  # noqa: E741 (the original's name)
+        """Take in the next values, and give the smoothed ones."""
         values = np.array(l, float)
         self._average = (
             values if self._average is None else self.decay * self._average + (1 - self.decay) * values
         )
+        return self.get_weights()
 
     def get_weights(self) -> list[float]:
         """The smoothed values."""
@@ -33,9 +34,10 @@ class MedianSmoother:
     def __init__(self, num_entries: int = 50) -> None:
         self._window: deque[list[float]] = deque(maxlen=num_entries)
 
-    def update_weights(self, l: Sequence[float]) -> None:  # noqa: E741 (the original's name)
-        """Take in the next values."""
+    def update_weights(self, l: Sequence[float]) -> list[float]:  # noqa: E741 (the original's name)
+        """Take in the next values, and give the smoothed ones."""
         self._window.append(list(l))
+        return self.get_weights()
 
     def get_weights(self) -> list[float]:
         """The smoothed values."""

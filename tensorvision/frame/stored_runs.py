@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from tensorvision.errors import UserError
 from tensorvision.frame import trust
 from tensorvision.frame.environment import folder_from
+from tensorvision.frame.old_copies import Copy, kind_of
 from tensorvision.frame.plugins import BUNDLED, ROLES, Modules, add_paths_to_sys, load_modules
 from tensorvision.frame.runs import FILES_DIR, FORMAT_VERSION, default_folder, point_at
 from tensorvision.hypes import Hypes, as_path, changed_keys, lookup, read_hypes, with_changes
@@ -19,6 +19,7 @@ from tensorvision.training.validation import BEST_DIR
 
 # A run has its own plug-ins, weights and folder.
 _SETTLED_KEYS = ("path", "solver.init_from", "dirs.output_dir", "dirs.image_dir", "dirs.base_path")
+_MULTINET_DETECTOR = "detection"
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +29,20 @@ def find_run(path: PathLike) -> Path:
     path = Path(path).expanduser().resolve()
     inner = path if path.is_dir() else path.parent
     for folder in (inner, inner.parent) if inner.name == BEST_DIR else (inner,):
-        if (folder / FILES_DIR / "hypes.json").is_file():
+        if (folder / files_dir_of(folder) / "hypes.json").is_file():
             return folder
-    raise UserError(f"{path}: not a run folder (it has no {FILES_DIR}/hypes.json)")
+    raise UserError(f"{path}: not a run folder (it has no {files_dir_of(inner)}/hypes.json)")
+
+
+def is_multinet(folder: Path) -> bool:
+    """Whether a run has several tasks, each with a subfolder of its own, and one checkpoint for all."""
+    top = folder / "hypes.json"
+    return not (folder / FILES_DIR).is_dir() and top.is_file() and "model_list" in read_hypes(top)
+
+
+def files_dir_of(folder: Path) -> str:
+    """The subfolder with a run's hypes and plug-ins; of a MultiNet run, its detector's."""
+    return _MULTINET_DETECTOR if is_multinet(folder) else FILES_DIR
 
 
 def stored_hypes(logdir: PathLike, subdir: str = FILES_DIR) -> Hypes:
@@ -49,8 +61,6 @@ def stored_hypes(logdir: PathLike, subdir: str = FILES_DIR) -> Hypes:
     places = [*own, Path("DATA").resolve(), default_folder("DATA")]
     dirs["data_dir"] = str(folder_from("TV_DIR_DATA") or next(filter(Path.is_dir, places), places[0]))
     point_at(hypes, folder)
-    if _is_original_kittibox(hypes):
-        hypes.pop("path", None)  # it leads to the Python 2 packages
     return hypes
 
 
@@ -71,16 +81,12 @@ def load_modules_from_logdir(
 ) -> Modules:
     """Execute a run's copies of its five plug-ins, if they are stock ones or this user's, or with ``trust_code``.
 
-    In a run made by the original KittiBox, the port's modules stand in for copies that need TensorFlow 1.
+    In a run made by the original KittiBox, the port's modules stand in for unconverted copies, with a warning.
     """
     hypes = load_hypes_from_logdir(logdir, dirname, trust_code=trust_code)
     files = _copies(Path(logdir, dirname))
     if _is_original_kittibox(hypes):
-        for name, copy in list(files.items()):
-            ported = stock_plugin(hypes, name)
-            if ported and not (copy.is_file() and _is_converted(copy)):
-                logger.info("%s is for TensorFlow 1, so %s stands in for it.", copy, ported)
-                files[name] = ported
+        files = _with_stand_ins(hypes, files, trust_code)
     foreign = [str(file) for file in files.values() if not trust.is_stock(file)]
     if foreign and not trust_code and not trust.was_trained_here(hypes, files.values()):
         raise UserError(
@@ -98,13 +104,14 @@ def open_run(
     trust_code: bool = False,
 ) -> tuple[Hypes, Modules]:
     """A run's hypes with ``changes``, and its plug-ins."""
-    hypes = with_changes(load_hypes_from_logdir(folder, FILES_DIR, base_path, trust_code), changes)
+    files_dir = files_dir_of(folder)
+    hypes = with_changes(load_hypes_from_logdir(folder, files_dir, base_path, trust_code), changes)
     for key in sorted(changed_keys(hypes)):
         if key.startswith("model.") or key in _SETTLED_KEYS:
             raise UserError(
                 f"The change of {key} would have no effect on a run; start a new one with --init."
             )
-    return hypes, load_modules_from_logdir(folder, trust_code=trust_code)
+    return hypes, load_modules_from_logdir(folder, files_dir, trust_code=trust_code)
 
 
 def stock_plugin(hypes: Hypes, role: str) -> Path | None:
@@ -124,19 +131,19 @@ def _is_original_kittibox(hypes: Hypes) -> bool:
     )
 
 
-def _is_converted(copy: Path) -> bool:
-    """Whether a plug-in is Python 3, and takes neither plain ``tensorflow`` for version 1 nor ``scipy.misc``."""
-    try:
-        nodes = list(ast.walk(ast.parse(copy.read_bytes())))
-    except (SyntaxError, ValueError):
-        return False
-    imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    imported |= {
-        f"{node.module}.{alias.name}"
-        for node in nodes
-        if isinstance(node, ast.ImportFrom)
-        for alias in node.names
-    }
-    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    takes_version_1 = "compat" in attributes or any("compat" in name or "tf1" in name for name in imported)
-    return "scipy.misc" not in imported and (takes_version_1 or "tensorflow" not in imported)
+def _with_stand_ins(hypes: Hypes, copies: dict[str, Path], trust_code: bool) -> dict[str, Path]:
+    """The copies of a run of the original, with the port's plug-ins for those that nobody has converted."""
+    files, replaced = dict(copies), {}
+    for role, copy in copies.items():
+        ported, kind = stock_plugin(hypes, role), kind_of(copy)
+        if ported and (kind is Copy.OUTDATED or (kind is Copy.WRAPPER and not trust_code)):
+            files[role], replaced[copy.name] = ported, ported.name
+    if replaced:
+        logger.warning(
+            "%s: the original's %s are not run; the port's %s stand in. "
+            "If a copy was edited, convert it and give --trust-code, or the edit has no effect.",
+            copies["arch"].parent,
+            ", ".join(replaced),
+            ", ".join(replaced.values()),
+        )
+    return files
