@@ -14,7 +14,7 @@ from PIL import Image
 from tensorvision.frame.environment import cfg
 from tensorvision.frame.smoothing import ExpoSmoother, MedianSmoother
 from tensorvision.hypes import Hypes, lookup
-from tensorvision.images import IMAGE_SUFFIXES, write_rgb
+from tensorvision.images import WRITABLE_SUFFIXES, write_rgb
 from tensorvision.schedule import Schedule
 from tensorvision.tf1 import tf
 from tensorvision.training.event_writer import flush_events, write_scalars
@@ -44,7 +44,7 @@ def _pixels(image: np.ndarray) -> np.ndarray:
 def save_pictures(folder: Path, pictures: Iterable[tuple[str, np.ndarray]], prefix: str = "") -> None:
     """Save an ``eval`` plug-in's (file name, RGB or grey image from 0 to 255) pairs, pixels as they are."""
     for name, image in pictures:
-        suffix = "" if Path(name).suffix.lower() in IMAGE_SUFFIXES else ".png"
+        suffix = "" if Path(name).suffix.lower() in WRITABLE_SUFFIXES else ".png"
         write_rgb(folder / f"{prefix}{Path(name).name}{suffix}", _pixels(image))
 
 
