@@ -26,7 +26,7 @@ class TestLoader:
     def reset(self) -> None:
         """Start again."""
         if self.shuffle:
-            np.random.shuffle(self.imdb)
+            self.imdb[:] = [self.imdb[index] for index in np.random.permutation(self.size)]
         self._waiting = iter(self.imdb)
 
     def __len__(self) -> int:
