@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
-from tensorvision.annotations.rows import box_around_turned, corners, numbers, stated_size
+from tensorvision.annotations.rows import box_around_turned, class_name, corners, numbers, stated_size
 from tensorvision.errors import UserError
 
 
@@ -34,7 +34,7 @@ def read_coco(path: Path, content: Any, problems: Problems) -> list[AnnotatedIma
             f"{path}: not COCO JSON, but a list; from Label Studio, export as COCO, YOLO or Pascal VOC"
         )
     try:
-        names = {str(category["id"]): str(category["name"]).strip() for category in content["categories"]}
+        names = {str(category["id"]): class_name(category["name"]) for category in content["categories"]}
         images = {}
         for entry in content["images"]:
             size = stated_size(entry.get("width"), entry.get("height"))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tensorvision.annotations import layouts
 from tensorvision.annotations.formats import Places, read_annotations
 from tensorvision.annotations.labels import AnnotatedImage, Problems, counts_of
+from tensorvision.annotations.rows import class_name
 from tensorvision.annotations.splits import validation_twin
 from tensorvision.annotations.validation import usable_images, with_usable_landmarks
 from tensorvision.errors import UserError
@@ -66,6 +67,10 @@ class FaceSet:
     training: "FaceSet | None" = field(default=None, repr=False)
 
     def box_file(self) -> Path | None:
+        return self._box_file
+
+    @functools.cached_property
+    def _box_file(self) -> Path | None:
         if self.annotations is None:
             return layouts.find_annotations(self.folder)
         return self.annotations if self.training else layouts.annotations_at(self.annotations, "train")[0]
@@ -156,7 +161,7 @@ class FaceSet:
         return _of_classes(images, self._chosen_classes(images, path) if len(marked) > 1 else marked)
 
     def _chosen_classes(self, images: list[AnnotatedImage], path: Path) -> set[str]:
-        present, chosen = _class_names(images), {name.casefold() for name in self.classes}
+        present, chosen = _class_names(images), {class_name(name).casefold() for name in self.classes}
         if self.training:
             if _is_classless(images, path):
                 return present

@@ -1,5 +1,6 @@
 """Reads an annotation file or folder of any supported format, with the images that it names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike, read_json
 
 _HEAD_ROWS = 20
+_Reader = Callable[[Path, Problems], list[AnnotatedImage]]
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,20 @@ class Places:
         return [self.images] if self.images else list(filter(None, [*nearby, self.spare_images]))
 
 
-def _merged(images: list[AnnotatedImage]) -> list[AnnotatedImage]:
+def _merged(images: list[AnnotatedImage], keep_repeats: bool) -> list[AnnotatedImage]:
     """One entry for each image, since the boxes of its other entries would be learnt as background."""
-    entries: dict[Path, AnnotatedImage] = {}
-    boxes: dict[Path, set[object]] = {}
+    kept = []
+    firsts: dict[Path, tuple[AnnotatedImage, set[object]]] = {}
     for image in images:
-        first = entries.setdefault(image.path, image)
-        known = boxes.setdefault(image.path, set())
-        if first is not image:
+        first, known = firsts.setdefault(image.path, (image, set()))
+        # A list's entry has two sources or more: the list, and a label file that holds all of the image's boxes.
+        if first is image or (keep_repeats and image.sources[1:] and image.sources == first.sources):
+            kept.append(image)
+        else:
             first.labels += [label for label in image.labels if (label.box, label.name) not in known]
             first.sources = tuple(dict.fromkeys(first.sources + image.sources))
         known.update((label.box, label.name) for label in image.labels)
-    return list(entries.values())
+    return kept
 
 
 def _own_name(file: Path, folder: Path) -> str:
@@ -60,8 +64,10 @@ def _voc_files(folder: Path, split: str, problems: Problems) -> list[Path]:
         names = {listed_name(row) for _, row in read_rows(held_out)} if held_out else set()
         return [file for file in files_under(folder, {".xml"}, split) if _own_name(file, folder) not in names]
     files = {_own_name(file, folder): file for file in files_under(folder, {".xml"})}
-    chosen = set()
-    for origin, row in read_rows(listing):
+    chosen, rows = set(), read_rows(listing)
+    if not rows:
+        raise UserError(f"{listing}: is empty")
+    for origin, row in rows:
         name = listed_name(row)
         if file := files.get(row) or files.get(name) or files.get(name.rpartition("/")[2]):
             chosen.add(file)
@@ -71,13 +77,13 @@ def _voc_files(folder: Path, split: str, problems: Problems) -> list[Path]:
 
 
 def _read_folder(folder: Path, problems: Problems, places: Places, split: str) -> list[AnnotatedImage]:
-    texts = files_under(labels := yolo.label_folder_of(folder), {".txt"}, split)
+    labels = yolo.label_folder_of(folder)
     if files_under(folder, {".xml"}):
         files = _voc_files(folder, split, problems)
     elif any(map(is_labelme_file, files := files_under(folder, {".json"}, split))):
         # Other JSON, such as the stamps of prepared samples, is no label unless an image has its name.
         files = [file for file in files if is_labelme_file(file) or _has_namesake(file)]
-    elif yolo.are_yolo_files(texts):
+    elif yolo.are_yolo_files(files_under(labels, {".txt"}, split)):
         nearby = yolo.twin_folder(labels, "labels", "images"), labels, labels.parent / "images"
         return yolo.read_yolo_folder(labels, problems, split, places.image_folders(*nearby))
     elif not (files := files_under(folder, {".txt"}, split)):
@@ -116,40 +122,48 @@ def _read_json(path: Path, problems: Problems) -> list[AnnotatedImage]:
     return read_coco(path, content, problems)
 
 
+def _text_reader(path: Path, rows: list[str], for_landmarks: bool) -> _Reader | None:
+    """The reader of the format that these rows are in, or None if they are a list of images."""
+    head, has_boxes = rows[:_HEAD_ROWS], any(map(ends_in_box, rows))
+    if not rows:
+        raise UserError(f"{path}: is empty")
+    if not has_boxes and 2 * sum(map(is_csv, rows)) >= len(rows):
+        raise UserError(f"{path}: is CSV, which is no known format; see docs/own-data.md for those that are")
+    if any("lefteye_x" in row for row in head[:2]):
+        return read_celeba
+    if any(row.split()[-4:] == ["x_1", "y_1", "width", "height"] for row in head[:2]):
+        return read_celeba_boxes
+    if any(row.startswith("#") and without_image_suffix(row) != row for row in head[:2]):
+        return read_retinaface
+    if not has_boxes or any(map(names_label_file, head)):
+        return None
+    if for_landmarks or path.name.endswith("ImageList.txt"):
+        return read_lfw
+    return read_wider if any(row.isdecimal() for row in head[1:]) else read_flat
+
+
+def _read_list(path: Path, rows: list[str], problems: Problems, places: Places) -> list[AnnotatedImage]:
+    labels = places.labels or places.spare_labels
+    folders = places.image_folders(*folders_near(path), labels and labels.parent / "image_2")
+    if places.images and all("/" in row or "\\" in row for row in rows):
+        folders.insert(
+            0, path.parent
+        )  # The list says where its images are, and the folder may be another split's.
+    return read_list(path, problems, folders, places.labels, places.spare_labels)
+
+
 def _read_file(path: Path, problems: Problems, places: Places, for_landmarks: bool) -> list[AnnotatedImage]:
-    folders = places.image_folders(*folders_near(path))
     if path.suffix.lower() == ".json":
         images = _read_json(path, problems)
     elif path.suffix.lower() == ".xml":
         images = [read_voc_file(path, problems)]
+    elif reader := _text_reader(path, rows := [row for _, row in read_rows(path)], for_landmarks):
+        images = reader(path, problems)
     else:
-        rows = [row for _, row in read_rows(path)]
-        head, has_boxes = rows[:_HEAD_ROWS], any(map(ends_in_box, rows))
-        if not rows:
-            raise UserError(f"{path}: is empty")
-        if not has_boxes and 2 * sum(map(is_csv, rows)) >= len(rows):
-            raise UserError(
-                f"{path}: is CSV, which is no known format; see docs/own-data.md for those that are"
-            )
-        if any("lefteye_x" in row for row in head[:2]):
-            images = read_celeba(path, problems)
-        elif any(row.split()[-4:] == ["x_1", "y_1", "width", "height"] for row in head[:2]):
-            images = read_celeba_boxes(path, problems)
-        elif any(row.startswith("#") and without_image_suffix(row) != row for row in head[:2]):
-            images = read_retinaface(path, problems)
-        elif not has_boxes or any(map(names_label_file, head)):
-            label_folder = places.labels or places.spare_labels
-            if label_folder and not places.images:
-                folders.append(label_folder.parent / "image_2")
-            return read_list(path, problems, folders, places.labels, places.spare_labels)
-        elif any(row.isdecimal() for row in head[1:]) and not for_landmarks:
-            images = read_wider(path, problems)
-        else:
-            is_lfw = for_landmarks or path.name.endswith("ImageList.txt")
-            images = (read_lfw if is_lfw else read_flat)(path, problems)
+        return _read_list(path, rows, problems, places)
     for image in images:
         image.sources += (path,)
-    return with_image_files(images, folders, problems)
+    return with_image_files(images, places.image_folders(*folders_near(path)), problems)
 
 
 def read_annotations(
@@ -172,8 +186,4 @@ def read_annotations(
         images = _read_description(path, problems, places, split)
     else:
         images = _read_file(path, problems, places, for_landmarks)
-    distinct = {
-        (image.path, image.sources) for image in images if image.sources[1:] and image.sources[1] != path
-    }
-    only_repeats = keep_repeats and len(distinct) == len({image.path for image in images})
-    return images if for_landmarks or only_repeats else _merged(images)
+    return images if for_landmarks else _merged(images, keep_repeats)

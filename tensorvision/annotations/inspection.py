@@ -16,14 +16,13 @@ from tensorvision.annotations.contact_sheet import crop_tile, frame_tile, sheet_
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.errors import UserError
-from tensorvision.images import read_rgb, write_rgb
+from tensorvision.images import check_image_path, read_rgb, write_rgb
 from tensorvision.support.console import progress
 from tensorvision.support.files import read_json, write_text
 from tensorvision.support.outputs import STANDARD_OUTPUT, check_named
 from tensorvision.support.parallel import parallel_map
 
 _CROPS_SHOWN, _FRAMES_SHOWN = 65, 10
-_SHEET_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 
 
 @dataclass
@@ -54,7 +53,7 @@ class _Report:
 
 def _entry(image: AnnotatedImage) -> dict[str, Any]:
     examples = [label for label in image.labels if not label.ignored]
-    entry = {
+    entry: dict[str, Any] = {
         "image": str(image.path),
         "boxes": [label.box for label in examples],
         "classes": [label.name for label in examples],
@@ -67,9 +66,7 @@ def _entry(image: AnnotatedImage) -> dict[str, Any]:
 
 def _holds_other_data(path: Path) -> bool:
     try:
-        return (
-            path.is_file() and path.stat().st_size > 0 and not {"images", "problems"} <= set(read_json(path))
-        )
+        return path.is_file() and not {"images", "problems"} <= set(read_json(path))
     except (UserError, TypeError):
         return True
 
@@ -87,8 +84,8 @@ def _reporting(sheet: Path | None, json_file: Path | None) -> Iterator[_Report]:
             write_text(json_file, text)
 
     report.check_outputs()
-    if sheet and sheet.suffix.lower() not in _SHEET_SUFFIXES:
-        raise UserError(f"{sheet}: the sheet's name must end in one of {', '.join(_SHEET_SUFFIXES)}")
+    if sheet:
+        check_image_path(sheet)
     with contextlib.redirect_stdout(sys.stderr if is_piped else results):
         try:
             yield report

@@ -1,7 +1,7 @@
 """Label and result files of the KITTI object benchmark (Geiger, Lenz and Urtasun, 2012)."""
 
 from tensorvision.annotations.labels import Label, Problems
-from tensorvision.annotations.rows import numbers, read_rows
+from tensorvision.annotations.rows import class_name, numbers, read_rows
 from tensorvision.support.files import PathLike
 
 _FIELDS = 15
@@ -23,6 +23,15 @@ def read_kitti_file(path: PathLike, problems: Problems) -> list[Label]:
             continue
         score = values[-1] if len(values) == _FIELDS else None
         labels.append(
-            Label(values[3:7], origin, name, name.lower() == "dontcare", None, values[0], values[1], score)
+            Label(
+                values[3:7],
+                origin,
+                class_name(name),
+                name.lower() == "dontcare",
+                None,
+                values[0],
+                values[1],
+                score,
+            )
         )
     return labels

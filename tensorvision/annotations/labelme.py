@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
-from tensorvision.annotations.rows import box_around, numbers, stated_size
+from tensorvision.annotations.rows import box_around, class_name, numbers, stated_size
+from tensorvision.annotations.validation import holds_points
 from tensorvision.errors import UserError
 
 _LARGEST_FILE = 100_000_000  # It may hold a copy of its image; a larger one is COCO's.
@@ -29,7 +30,7 @@ def is_labelme_file(path: Path) -> bool:
 
 
 def _shape(entry: dict[str, Any], origin: str) -> _Shape:
-    kind, group = entry.get("shape_type") or "polygon", entry.get("group_id")
+    kind, group = str(entry.get("shape_type") or "polygon").strip().lower(), entry.get("group_id")
     if kind not in (*_LEAST_POINTS, *_POINT_KINDS):
         raise ValueError(f"a {kind} is neither a box nor a point")
     least = _LEAST_POINTS.get(kind, 1)
@@ -40,7 +41,7 @@ def _shape(entry: dict[str, Any], origin: str) -> _Shape:
         (x, y), radius = coordinates[:2], math.dist(coordinates[:2], coordinates[2:4])
         coordinates = x - radius, y - radius, x + radius, y + radius
     return _Shape(
-        str(entry["label"]).strip(), kind, None if group is None else str(group), coordinates, origin
+        class_name(entry["label"]), kind, None if group is None else str(group), coordinates, origin
     )
 
 
@@ -57,9 +58,7 @@ def _objects(shapes: list[_Shape]) -> list[_Shape]:
 def _owner(point: _Shape, objects: list[_Shape]) -> _Shape:
     owners = [shape for shape in objects if point.group is None or shape.group == point.group]
     if len(owners) > 1:
-        x, y = point.coordinates[:2]
-        boxes = ((shape, *shape.coordinates) for shape in owners)
-        owners = [shape for shape, x1, y1, x2, y2 in boxes if x1 <= x <= x2 and y1 <= y <= y2]
+        owners = [shape for shape in owners if holds_points(shape.coordinates, point.coordinates, 0)]
     if len(owners) != 1:
         raise ValueError(f"the point {point.name!r} belongs to no one box; give it the group id of its box")
     return owners[0]

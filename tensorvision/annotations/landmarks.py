@@ -12,7 +12,7 @@ from tensorvision.support.files import PathLike
 _LFW_ORDER = "x1 x2 y1 y2"
 _BOX_ORDERS: dict[str, Callable[..., tuple[float, ...]]] = {
     _LFW_ORDER: lambda x1, x2, y1, y2: (x1, y1, x2, y2),
-    "x1 y1 x2 y2": lambda *box: box,
+    "x1 y1 x2 y2": lambda x1, y1, x2, y2: (x1, y1, x2, y2),
     "x y w h": corners,
 }
 

@@ -35,8 +35,6 @@ _COCO = (
 )
 _OTHERS = (
     "obj_[tT]rain_data",
-    "ImageSets/train.txt",
-    "training/label_2",
     "label_2",
     *_CELEBA,
     "list_bbox_celeba.txt",
@@ -81,6 +79,7 @@ def _candidates(folder: Path) -> Iterator[Path | None]:
     yield from (place for place in below if any(map(is_labelme_file, probed(files_under(place, {".json"})))))
     yield _matching(folder, _COCO)
     yield _only(yolo.descriptions_in(folder))
+    yield _matching(folder, ["ImageSets/train.txt"])
     if training := part_in(folder, "train"):
         yield find_annotations(training)
     yield _matching(folder, _OTHERS)

@@ -12,7 +12,13 @@ from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.annotations.pairing import probed, with_image_files
 from tensorvision.annotations.rows import UNKNOWN_ROW, read_rows, split_name, without_image_suffix
 from tensorvision.annotations.voc import read_voc_file
-from tensorvision.annotations.yolo import Legend, are_yolo_files, read_yolo_file, twin_folder
+from tensorvision.annotations.yolo import (
+    Legend,
+    are_yolo_files,
+    read_yolo_file,
+    refuse_undeclared_keypoints,
+    twin_folder,
+)
 from tensorvision.errors import UserError
 from tensorvision.support.files import read_json
 
@@ -114,6 +120,8 @@ def read_list(
     files = [entry.sources[0] if entry.sources else find(entry.path) for entry in entries]
     if legend is None and are_yolo_files([file for file in files if file.suffix.lower() == ".txt"]):
         legend = Legend.near(files[0].parent)
+    if legend:
+        refuse_undeclared_keypoints(files, legend)
     images = []
     for entry, file in zip(entries, files, strict=True):
         with problems.skipping(entry.origin):

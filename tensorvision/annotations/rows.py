@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from tensorvision.images import IMAGE_SUFFIXES
@@ -48,6 +49,11 @@ def split_name(row: str, group: int = 1) -> tuple[str, list[str]]:
         count += 1
     name, *rest = row.rsplit(maxsplit=count - count % group)
     return name.strip('"'), rest
+
+
+def class_name(written: object) -> str:
+    """With accented letters in one part, as they are typed; macOS writes them in two."""
+    return unicodedata.normalize("NFC", str(written).strip())
 
 
 def without_image_suffix(name: str) -> str:

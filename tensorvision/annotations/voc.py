@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
-from tensorvision.annotations.rows import box_around_turned, numbers, stated_size
+from tensorvision.annotations.rows import box_around_turned, class_name, numbers, stated_size
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike
 
@@ -53,5 +53,5 @@ def read_voc_file(path: PathLike, problems: Problems) -> AnnotatedImage:
             problems.add(origin, f"in <bndbox>, {error}")
             continue
         difficult = _text(element, "difficult").lower() in ("1", "true")
-        image.labels.append(Label(box, origin, _text(element, "name"), ignored=difficult))
+        image.labels.append(Label(box, origin, class_name(_text(element, "name")), ignored=difficult))
     return image

@@ -11,8 +11,9 @@ import yaml
 
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
 from tensorvision.annotations.pairing import probed
-from tensorvision.annotations.rows import box_around, numbers, read_rows
+from tensorvision.annotations.rows import box_around, class_name, numbers, read_rows
 from tensorvision.annotations.splits import files_under, spellings
+from tensorvision.annotations.validation import holds_points
 from tensorvision.errors import UserError
 from tensorvision.images import IMAGE_SUFFIXES, image_size
 from tensorvision.support.files import read_text
@@ -26,7 +27,7 @@ _LARGEST_FRACTION = 2  # A box may reach past its image, and a keypoint's visibi
 class _TextLoader(yaml.SafeLoader):
     """Leaves all values as text, so that a class named `no` or `007` keeps its name."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
 
 
 def read_description(path: Path) -> dict[Any, Any]:
@@ -42,7 +43,7 @@ def read_description(path: Path) -> dict[Any, Any]:
 
 
 def _entries(description: dict[Any, Any], split: str) -> list[str]:
-    value = next((description[key] for key in spellings(split) if key in description), [])
+    value: Any = next((description[key] for key in spellings(split) if key in description), [])
     entries = value if isinstance(value, list) else [value]
     return [entry for entry in entries if isinstance(entry, str) and entry not in ("", "null", "~")]
 
@@ -97,7 +98,7 @@ class Legend:
     def read(cls, file: Path) -> "Legend":
         if file.suffix.lower() not in YAML_SUFFIXES:
             lines = enumerate(read_text(file).strip().split("\n"))
-            return cls(file, {str(number): name.strip() for number, name in lines if name.strip()})
+            return cls(file, {str(number): class_name(name) for number, name in lines if name.strip()})
         description = read_description(file)
         names, shape = description.get("names") or {}, description.get("kpt_shape")
         if isinstance(names, str):
@@ -105,7 +106,7 @@ class Legend:
         if shape and not (len(shape) == 2 and str(shape[0]).isdecimal() and shape[1] in ("2", "3")):
             raise UserError(f"{file}: `kpt_shape:` must be the number of points and 2 or 3, such as [5, 3]")
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        named = {str(number): str(name).strip() for number, name in pairs}
+        named = {str(number): class_name(name) for number, name in pairs}
         return cls(file, named or None, tuple(map(int, shape)) if shape else None)
 
     @classmethod
@@ -134,6 +135,25 @@ def are_yolo_files(files: Sequence[Path]) -> bool:
             if rows and 2 * sum(map(_is_yolo_row, rows)) >= len(rows):
                 return True
     return False
+
+
+def refuse_undeclared_keypoints(files: Sequence[Path], legend: Legend) -> None:
+    """Sets of faces often have five points after each box, in rows that would pass for polygons of seven."""
+
+    def has_points(fields: list[str]) -> bool:
+        _, x, y, width, height, *points = numbers(fields)
+        box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        return len(points) == 10 and (-1 in points or holds_points(box, points))
+
+    try:
+        rows = [row for file in probed(files) if file.is_file() for row in read_rows(file)]
+        is_ambiguous = rows and not legend.keypoint_shape and all(has_points(row.split()) for _, row in rows)
+    except ValueError:
+        return
+    if is_ambiguous:
+        raise UserError(
+            f"{rows[0][0]}: rows seem to end in five landmarks; add `kpt_shape: [5, 2]` to data.yaml"
+        )
 
 
 def _label(row: str, origin: str, legend: Legend, size: tuple[int, int]) -> Label:
@@ -204,6 +224,7 @@ def read_yolo_folder(
     """Every image of a folder of label files, from the first of `image_folders` that has most of theirs."""
     files = [file for file in files_under(folder, {".txt"}, split) if file.name not in _NAME_FILES]
     legend = legend or Legend.near(files[0].parent if files else folder)
+    refuse_undeclared_keypoints(files, legend)
 
     def pairs_in(place: Path) -> list[tuple[Path, Path]]:
         images = files_under(place, IMAGE_SUFFIXES, split)

@@ -125,7 +125,7 @@ def test_a_class_with_a_space_goes_through_training_and_scoring(data, tmp_path):
         data=dict.fromkeys(("train_file", "val_file"), "VOC/Annotations"),
         classes=["toy car"],
     )
-    assert (run / "val_out/000000.txt").read_text().startswith("toy_car 0 1 0 ")
+    assert (run / "val_out/000000.txt").read_text().startswith("toy_car -1 -1 -10 ")
     assert f"({sum(map(len, boxes_of(data).values()))} labels)" in (run / "output.log").read_text()
 
 
@@ -177,7 +177,7 @@ def test_the_shipped_hypes_pass_their_checks_from_any_folder(path, tmp_path, cap
     (tmp_path / "copy.json").write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"/", b"\\\\"))
     hypes = runs.new_hypes(tmp_path / "copy.json")
     plugins.check_hypes(hypes, plugins.load_modules_from_hypes(hypes))
-    assert hypes["grid_width"] * 32 == hypes["image_width"]
+    assert hypes["grid_width"] * hypes["region_size"] == hypes["image_width"]
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
 
