@@ -39,6 +39,8 @@ def names_label_file(row: str) -> bool:
 def _entry(path: Path, origin: str, row: str) -> AnnotatedImage:
     """A row's image, with the label file that it names as its source."""
     name, rest = split_name(_PRESENCE_FLAG.sub("", row))
+    if any(map(names_label_file, name.split())):
+        raise ValueError(f"{UNKNOWN_ROW}. A list has an image, a space, and its label file")
     if not rest:
         return AnnotatedImage(Path(name.strip('"')), origin)
     if name == without_image_suffix(name):

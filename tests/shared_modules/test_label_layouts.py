@@ -425,6 +425,13 @@ def test_car_lists_of_ids_find_their_own_labels_not_the_stock_folders(tmp_path):
     assert cars_in(tmp_path, "lists/ids.txt") == [("01", [OTHER_BOX])]
 
 
+@pytest.mark.parametrize("row", ["a.xml images/a.jpg", "images/a.jpg,a.xml"])
+def test_a_list_in_another_form_is_not_guessed_at(tmp_path, row):
+    write(tmp_path, AB | TWO_XML | {"a.xml": voc(OTHER_BOX), "list.txt": row})
+    with pytest.raises(UserError, match=":1: this row is in no known format"):
+        cars_in(tmp_path, "list.txt")
+
+
 def with_points(points):
     pairs = np.reshape(points, (-1, 2))
     marks = [shape(point, "point", str(number), 3) for number, point in enumerate(pairs, 1)]
