@@ -1,4 +1,4 @@
-"""Score a face detector on WIDER FACE, on FDDB, or by its landmark error."""
+"""Score a face detector on your own labelled boxes, on WIDER FACE, on FDDB, or by its landmark error."""
 
 import argparse
 import json
@@ -14,12 +14,14 @@ if not __package__:
 from Detection import load_detector
 from Detection.arguments import add_detector_arguments, detector_settings, weight_files
 from Detection.settings import nets_up_to
+from tensorvision.annotations.arguments import DEFAULT_DATA, add_face_set_arguments, face_set_from
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
 from tensorvision.support.console import log_to_console
 from tensorvision.support.shards import Shard
 
 if TYPE_CHECKING:
+    from Detection.scoring.benchmark import Score
     from tensorvision.support.outputs import OutputFolder
 
 logger = logging.getLogger(__name__)
@@ -27,14 +29,8 @@ logger = logging.getLogger(__name__)
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = scripting.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=["wider", "fddb", "landmarks"])
-    parser.add_argument(
-        "--data",
-        type=Path,
-        default=Path("DATA"),
-        metavar="DIR",
-        help="the data sets' folder (default: %(default)s)",
-    )
+    parser.add_argument("benchmark", choices=["boxes", "wider", "fddb", "landmarks"])
+    add_face_set_arguments(parser)
     add_detector_arguments(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the curves, as .png, .svg or .pdf")
@@ -42,7 +38,12 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "--submission", type=Path, metavar="DIR", help="wider, fddb: write the official result files"
     )
     parser.add_argument(
-        "--split", choices=["val", "test"], default="val", help="wider: test is for --submission alone"
+        "--split",
+        choices=["val", "test"],
+        help="boxes: val is what training validates on; wider: test is for --submission",
+    )
+    parser.add_argument(
+        "--misses", type=Path, metavar="DIR", help="boxes: draw the worst misses and false finds"
     )
     parser.add_argument(
         "--list",
@@ -61,7 +62,12 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
     if arguments.shard and (arguments.json in (None, Path("-")) or arguments.plot or arguments.submission):
         parser.error("--shard needs --json for its detections; --plot and --submission belong with --merge")
-    if arguments.submission and arguments.benchmark == "landmarks":
+    if arguments.benchmark == "boxes" and (arguments.shard or arguments.merge):
+        parser.error("--shard and --merge are for wider, fddb and landmarks")
+    for option in ("annotations", "images", "landmarks", "classes", "misses"):
+        if getattr(arguments, option) and arguments.benchmark != "boxes":
+            parser.error(f"--{option} is for boxes")
+    if arguments.submission and arguments.benchmark not in ("wider", "fddb"):
         parser.error("--submission is for wider and fddb")
     if arguments.list and arguments.benchmark != "landmarks":
         parser.error("--list is for landmarks")
@@ -73,6 +79,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         and (not arguments.submission or arguments.json or arguments.plot)
     ):
         parser.error("the test set's answers are not public: use --submission, without --json and --plot")
+    if arguments.benchmark != "boxes":
+        arguments.data = arguments.data or DEFAULT_DATA
     return arguments
 
 
@@ -82,7 +90,7 @@ def open_benchmark(arguments: argparse.Namespace) -> Any:
     if arguments.benchmark == "wider":
         from Detection.scoring.wider import Wider
 
-        return Wider(arguments.data, arguments.split)
+        return Wider(arguments.data, arguments.split or "val")
     if arguments.benchmark == "fddb":
         from Detection.scoring.fddb import Fddb
 
@@ -117,13 +125,49 @@ def check_outputs(arguments: argparse.Namespace, benchmark: Any) -> "OutputFolde
     return folder
 
 
+def score_own_set(arguments: argparse.Namespace) -> "Score":
+    from Detection.scoring import own_set
+    from Detection.scoring.benchmark import check_coverage
+    from tensorvision.annotations import holdout
+    from tensorvision.annotations.labels import Problems
+    from tensorvision.support.outputs import OutputFolder, check_named
+    from tensorvision.support.plots import check_plot_path
+
+    faces, problems = face_set_from(arguments), Problems()
+    images = (
+        holdout.validation_images(faces, holdout.AUTOMATIC) if arguments.split else faces.read_boxes(problems)
+    )
+    if problems.lines:
+        logger.warning(problems.summary())
+    if not images:
+        raise UserError(f"{faces.box_file()}: has no validation part, and too few images to keep any out")
+    if arguments.plot:
+        check_plot_path(arguments.plot)
+    inputs = [path for image in images for path in (image.path, *image.sources)]
+    check_named(
+        [arguments.json, arguments.plot], [*inputs, *weight_files(arguments.weights, arguments.last_net)]
+    )
+    misses = OutputFolder(arguments.misses, "evaluate boxes", inputs) if arguments.misses else None
+
+    settings = detector_settings(arguments)
+    framed = any(settings.get(name) for name in ("any_rotation", "padding", "clip", "largest_only"))
+    detector = load_detector(arguments.weights, **settings)
+    outcomes = own_set.run_on(detector, len(nets_up_to(arguments.last_net)), images, framed)
+    check_coverage(len(images), len(outcomes))
+    if misses:
+        own_set.draw_mistakes(outcomes, misses)
+    return own_set.score_of(outcomes)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse_arguments(argv)
     log_to_console(beside_results=True)
+    if arguments.benchmark == "boxes":
+        publish(score_own_set(arguments), arguments)
+        return
 
     from Detection.scoring.benchmark import check_coverage, detect_images, write_results
     from Detection.scoring.shards import merge_shards, write_shard
-    from tensorvision.support.files import write_json
 
     benchmark = open_benchmark(arguments)
     submission = check_outputs(arguments, benchmark)
@@ -143,12 +187,17 @@ def main(argv: Sequence[str] | None = None) -> None:
             write_shard(arguments.json, benchmark, arguments.shard, setup, detections)
             return
 
-    check_coverage(benchmark, detections)
+    check_coverage(len(benchmark.images), len(detections))
     if submission:
         write_results(submission, benchmark.submission(detections))
     if arguments.split == "test":
         return
-    score = benchmark.score(detections)
+    publish(benchmark.score(detections), arguments)
+
+
+def publish(score: "Score", arguments: argparse.Namespace) -> None:
+    from tensorvision.support.files import write_json
+
     logger.info(score.labels["title"])
     print(json.dumps(score.figures))
     if arguments.json and arguments.json != Path("-"):

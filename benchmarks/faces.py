@@ -7,6 +7,7 @@ import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -54,10 +55,14 @@ def training_step(net: str, setting: Setting) -> Iterator[Result]:
         graph = build_training_graph(NET_FACTORIES[net], net, config.BATCH_SIZE, training_set.samples, 0.001)
         sess.run(graph.init_op)
         display = DEFAULTS[net].display
-        cadences = {"total_steps": 10**9, "steps_per_save": 10**9, "histogram_interval": display}
+        cadences: dict[str, Any] = {
+            "total_steps": 10**9,
+            "steps_per_save": 10**9,
+            "histogram_interval": display,
+        }
         task = FaceTask(net, sess, graph, batches, seed=0, identity={}, **cadences)
         writer, numbers = open_events(setting.scratch / "logs", tf_graph), itertools.count()
-        log = FaceLog(task, writer, 10**9)
+        log = FaceLog(task, writer, 10**9, 10**9)
         with recording(writer, 0), task.feeding():
 
             def whole_steps() -> None:

@@ -27,6 +27,32 @@ def add_preparation_arguments(parser: argparse.ArgumentParser) -> None:
         type=scripting.non_negative_int,
         help=f"fixes every random choice (default: the last run's, or {SEED})",
     )
+    parser.add_argument(
+        "--val",
+        type=lambda text: text if text in ("auto", "none") else str(Path(text).expanduser().resolve()),
+        metavar="PATH|none",
+        help="validation images, which no sample comes from (default: the set's own, else a tenth of it)",
+    )
+    parser.add_argument(
+        "--mirror",
+        type=_pair,
+        nargs="*",
+        metavar="A:B",
+        help="the landmarks, from 1, that swap in a mirror (default: 1:2 4:5 for five points, else no mirroring)",
+    )
+    parser.add_argument(
+        "--stretch",
+        type=scripting.positive_float,
+        metavar="X",
+        help="make images X times as wide for their height (default: such that the boxes are about square)",
+    )
+
+
+def _pair(text: str) -> list[int]:
+    one, _, other = text.partition(":")
+    if not (one.isdecimal() and other.isdecimal()):
+        raise argparse.ArgumentTypeError(f"expected two landmarks' numbers, such as 1:2, not {text!r}")
+    return [int(one), int(other)]
 
 
 def add_weights_argument(parser: argparse.ArgumentParser) -> None:
@@ -84,6 +110,9 @@ def _run_step(kind: StepKind, arguments: argparse.Namespace) -> None:
         [str(MODEL_DIR)],
         arguments.thresholds,
         arguments.min_face,
+        arguments.val or "auto",
+        arguments.mirror,
+        arguments.stretch,
     )
     if kind == "landmarks" and faces.landmark_file() is None and faces.annotations is None:
         raise UserError(f"{faces.folder}: holds no landmark list; name one with --landmarks")

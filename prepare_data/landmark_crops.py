@@ -1,10 +1,21 @@
 """Landmark samples: shifted, mirrored and turned crops, following MTCNN-Tensorflow's `gen_landmark_aug_*.py`."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from prepare_data.random_crops import large_enough
-from prepare_data.samples import FACE_IOU, LANDMARK, boxes_of, cut_samples, mirror, sample_dtype, squares_near
+from prepare_data.samples import (
+    FACE_IOU,
+    FACE_MIRROR_ORDER,
+    LANDMARK,
+    boxes_of,
+    cut_samples,
+    mirror,
+    sample_dtype,
+    squares_near,
+)
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.support.boxes import paired_iou
 
@@ -23,20 +34,25 @@ def _turned_samples(
     # One warp from the crop's pixels back to the image's, instead of turning the whole image.
     back = turn.transpose(0, 2, 1) * (windows[:, None, 2:] - windows[:, None, :2] + 1) / side
     shift = centre[:, 0] - back.sum(axis=2) * (side - 1) / 2
-    samples = np.zeros(len(windows), sample_dtype(side))
+    samples = np.zeros(len(windows), sample_dtype(side, points.shape[1]))
     for crop, matrix in zip(samples["pixels"], np.dstack([back, shift]), strict=True):
         cv2.warpAffine(pixels, matrix, (side, side), crop, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     return samples, (points - centre) @ turn.transpose(0, 2, 1) + centre
 
 
 def landmark_samples(
-    pixels: np.ndarray, image: AnnotatedImage, rng: np.random.Generator, side: int
+    pixels: np.ndarray,
+    image: AnnotatedImage,
+    rng: np.random.Generator,
+    side: int,
+    order: Sequence[int] | None = FACE_MIRROR_ORDER,
 ) -> np.ndarray:
-    """The samples of one BGR image, whose labels all have landmarks."""
+    """The samples of one BGR image, whose labels all have landmarks. Without a mirror's `order`, none is mirrored."""
     boxes, is_example = boxes_of(image)
     boxes = boxes.round()
     used = is_example & large_enough(boxes, LEAST_FACE)
-    boxes, points = boxes[used], np.array([face.landmarks for face in image.labels]).reshape(-1, 5, 2)[used]
+    points = np.array([face.landmarks for face in image.labels]).reshape(len(boxes), -1, 2)
+    boxes, points, count = boxes[used], points[used], points.shape[1]
 
     squares = squares_near(boxes, _TRIES, rng)
     inside = (squares[..., 2:] < pixels.shape[1::-1]).all(axis=2)
@@ -49,16 +65,19 @@ def landmark_samples(
     turned, turned_points = _turned_samples(
         pixels, squares[to_turn], square_points[to_turn], _TURNS_IN_DEGREES[turn], side
     )
-    samples = np.concatenate([cut_samples(pixels, upright, side, LANDMARK), turned], dtype=turned.dtype)
+    samples = np.concatenate(
+        [cut_samples(pixels, upright, side, LANDMARK, count), turned], dtype=turned.dtype
+    )
     windows = np.concatenate([upright, squares[to_turn]])[:, None]
     points = np.concatenate([points, square_points, turned_points])
     samples["label"] = LANDMARK
     samples["landmark"] = ((points - windows[..., :2]) / (windows[..., 2:] - windows[..., :2])).reshape(
-        -1, 10
+        -1, 2 * count
     )
 
     whole = ((samples["landmark"] > 0) & (samples["landmark"] < 1)).all(axis=1)
     mirrored = np.concatenate([np.zeros(len(boxes), bool), gets_mirror, np.ones(len(turned), bool)])
+    mirrored &= order is not None
     samples = samples[np.concatenate([np.flatnonzero(whole), np.flatnonzero(whole & mirrored)])]
-    mirror(samples, np.arange(len(samples)) >= whole.sum())
+    mirror(samples, np.arange(len(samples)) >= whole.sum(), order)
     return samples

@@ -1,11 +1,11 @@
 """Hard examples: what the earlier nets detect, labelled for the next. Follows `gen_hard_example.py`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from Detection import load_detector
 from Detection.candidates import convert_to_square, sizes
 from Detection.settings import SCALE_FACTOR, check_settings, nets_up_to
 from prepare_data.packs import Sampler
@@ -20,8 +20,15 @@ from prepare_data.samples import (
 from prepare_data.steps import MissingInput
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.errors import UserError
-from tensorvision.support.boxes import iou
+from tensorvision.support.boxes import best_iou
+from tensorvision.support.files import PathLike
 from train_models.nets.architectures import ARCHITECTURES
+
+if TYPE_CHECKING:
+    from train_models.weights import NetWeights
+
+# A published name or a model folder, or for each net a place of its own.
+Weights = str | Mapping[str, PathLike]
 
 THRESHOLDS = (0.3, 0.1)
 MIN_FACE = 20
@@ -36,15 +43,14 @@ def hard_samples(pixels: np.ndarray, image: AnnotatedImage, detections: np.ndarr
     windows = windows[inside & (sizes(windows)[:, 0] >= _LEAST_WIDTH)]
 
     boxes, is_example = boxes_of(image)
-    overlaps = iou(windows, boxes, inclusive=True)
-    backgrounds = windows[overlaps.max(axis=1, initial=0) < BACKGROUND_IOU][:_MOST_BACKGROUNDS]
-    best = overlaps[:, is_example].max(axis=1, initial=0)
+    backgrounds = windows[best_iou(windows, boxes, inclusive=True)[0] < BACKGROUND_IOU][:_MOST_BACKGROUNDS]
+    best, nearest = best_iou(windows, boxes[is_example], inclusive=True)
     on_face = best >= PART_IOU
     hits = windows[on_face]
 
     samples = cut_samples(pixels, np.concatenate([hits, backgrounds]), side, BACKGROUND)
     if len(hits):
-        faces = boxes[is_example][overlaps[on_face][:, is_example].argmax(axis=1)]
+        faces = boxes[is_example][nearest[on_face]]
         samples["label"][: len(hits)] = label_by_overlap(best[on_face])
         samples["roi"][: len(hits)] = (faces - hits) / np.tile(sizes(hits), 2)
     return samples
@@ -52,16 +58,20 @@ def hard_samples(pixels: np.ndarray, image: AnnotatedImage, detections: np.ndarr
 
 @dataclass(frozen=True)
 class Miner:
-    """The nets before `net`, and the settings at which they run."""
+    """The nets before `net`, by where their weights are, and the settings at which they run."""
 
     net: str
-    weights: str
+    sources: Mapping[str, PathLike]
     thresholds: tuple[float, ...]
     min_face: float
 
     @classmethod
     def find(
-        cls, net: str, candidates: Sequence[str], thresholds: Sequence[float], min_face: float
+        cls,
+        net: str,
+        candidates: Sequence[Weights],
+        thresholds: Sequence[float] = THRESHOLDS,
+        min_face: float = MIN_FACE,
     ) -> "Miner":
         """Take the first of the `candidates` that has weights for all the earlier nets."""
         from train_models.weights import find_weights
@@ -71,27 +81,33 @@ class Miner:
         causes = []
         for weights in candidates:
             try:
-                for name in earlier:
-                    find_weights(weights, name)
+                sources = {
+                    n: find_weights(weights if isinstance(weights, str) else weights[n], n) for n in earlier
+                }
             except UserError as error:
                 causes.append(f" ({error})")
             else:
-                return cls(net, weights, tuple(thresholds[: len(earlier)]), min_face)
+                return cls(net, sources, tuple(thresholds[: len(earlier)]), min_face)
         raise MissingInput(
             f"{net}'s samples are mined by {' and '.join(earlier)}: train the earlier nets first, "
             f"or name --weights{''.join(causes[:1])}"
         )
 
-    def identity(self) -> list[object]:
-        """All that the mined samples depend on, but for the images."""
+    def nets(self) -> list["NetWeights"]:
         from train_models.weights import load_weights
 
-        digests = [load_weights(self.weights, name).digest() for name in nets_up_to(self.net)[:-1]]
-        return [digests, list(map(float, self.thresholds)), float(self.min_face)]
+        return [load_weights(source, name) for name, source in self.sources.items()]
+
+    def identity(self) -> list[object]:
+        """All that the mined samples depend on, but for the images."""
+        return [
+            [net.digest() for net in self.nets()],
+            list(map(float, self.thresholds)),
+            float(self.min_face),
+        ]
 
     def sampler(self) -> Sampler:
-        last_net, side = nets_up_to(self.net)[-2], ARCHITECTURES[self.net].side
-        detector = load_detector(
-            self.weights, min_face_size=self.min_face, thresholds=self.thresholds, last_net=last_net
-        )
+        from Detection.assembly import cascade_of
+
+        detector, side = cascade_of(self.nets(), self.thresholds, self.min_face), ARCHITECTURES[self.net].side
         return lambda pixels, image, _: hard_samples(pixels, image, detector.detect(pixels)[0], side)

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from prepare_data.samples import sample_dtype
+from Detection.stretch import stretched, stretched_labels
+from prepare_data.samples import FACE_POINTS, sample_dtype
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr
@@ -43,6 +44,8 @@ class PackFolder:
     images: Sequence[AnnotatedImage]
     images_per_pack: int
     side: int
+    points: int = FACE_POINTS
+    stretch: float = 1.0
 
     def paths(self) -> list[Path]:
         count = -(-len(self.images) // self.images_per_pack)
@@ -67,7 +70,10 @@ class PackFolder:
         def sample(index: int) -> np.ndarray | str:
             image = self.images[index]
             try:
-                return sampler(read_bgr(image.path), image, np.random.default_rng([*seed, index]))
+                pixels = stretched(read_bgr(image.path), self.stretch)
+                return sampler(
+                    pixels, stretched_labels(image, self.stretch), np.random.default_rng([*seed, index])
+                )
             except UserError as error:
                 return f"{image.origin}: {error}"
 
@@ -81,7 +87,7 @@ class PackFolder:
         if skipped := [result for result in results if isinstance(result, str)]:
             write_text(pack.with_suffix(".skipped.txt"), "\n".join(skipped) + "\n")
         arrays = [result for result in results if not isinstance(result, str)]
-        dtype = sample_dtype(self.side)
+        dtype = sample_dtype(self.side, self.points)
         header = {"descr": dtype.descr, "fortran_order": False, "shape": (sum(map(len, arrays)),)}
         with atomic_path(pack) as partial, partial.open("wb") as file:
             # Writing the arrays in turn spares joining them, which would double the memory.

@@ -1,5 +1,6 @@
 """The steps from annotated images to each net's records. Asking for a step's outputs runs what they need."""
 
+import copy
 import functools
 import logging
 import shutil
@@ -10,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from Detection.stretch import stretch_for
 from prepare_data import layout, mining, sample_lists
 from prepare_data.landmark_crops import landmark_samples
 from prepare_data.packs import FOLDER_PREFIX, PackFolder, Sampler
 from prepare_data.random_crops import random_backgrounds, random_samples
-from prepare_data.samples import BACKGROUND, KINDS, LANDMARK
-from prepare_data.stamps import images_fingerprint
+from prepare_data.samples import BACKGROUND, FACE_POINTS, KINDS, LANDMARK, mirror_order
+from prepare_data.sources import Source
+from prepare_data.stamps import Stamp
 from prepare_data.steps import MissingInput, Plan, Step
+from tensorvision.annotations import holdout
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.errors import UserError
@@ -44,19 +48,6 @@ _KIND_NAMES = {label: kind for kind, label in KINDS.items()}
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Source:
-    images: list[AnnotatedImage]
-    fingerprint: str
-    problems: Problems
-
-    @classmethod
-    def read(cls, reader: Callable[[Problems], list[AnnotatedImage]]) -> "_Source":
-        problems = Problems()
-        images = reader(problems)
-        return cls(images, images_fingerprint(images), problems)
-
-
 def _report(problems: Problems) -> None:
     if problems.lines:
         logger.warning(problems.summary())
@@ -67,19 +58,23 @@ class Preparation:
     """Prepares `faces` into `work`. A setting left at None stays as it last was there, or has its default.
 
     Mining runs the earlier nets of `weights`. If that is empty or was never named, it takes the first of
-    `default_weights` that has them.
+    `default_weights` that has them. No sample comes from the images of `val` (see `holdout.validation_images`).
+    `swaps` are the landmarks that change places in a mirror, and `fixed_stretch` overrides the boxes' own.
     """
 
     faces: FaceSet
     work: Path
     seed: int | None = None
     weights: str | None = None
-    default_weights: Sequence[str] = ()
+    default_weights: Sequence[mining.Weights] = ()
     thresholds: Sequence[float] | None = None
     min_face: float | None = None
+    val: str = holdout.NOTHING
+    swaps: Sequence[Sequence[int]] | None = None
+    fixed_stretch: float | None = None
 
     def run(self, step: Step) -> Path:
-        return step.run(self.faces.folder, self.work, getattr(self.faces, "folder_is_named", True))
+        return step.run(self.faces.folder, self.work, self.faces.folder_is_named)
 
     def _named(self, *fields: str) -> list[str]:
         """Those of these options that the user gave."""
@@ -88,40 +83,94 @@ class Preparation:
 
     def _named_for_all_samples(self, net: str, output: Path) -> list[str]:
         named = self._named(*_BOX_OPTIONS, "landmarks", *(_MINING_OPTIONS if net != "PNet" else ()))
-        is_elsewhere = (
-            getattr(self.faces, "folder_is_named", True)
-            and self.faces.folder.resolve() != self.work.resolve()
-        )
+        is_elsewhere = self.faces.folder_is_named and self.faces.folder.resolve() != self.work.resolve()
         return named or ["--data"] * (is_elsewhere and (self.work / output).exists())
 
     def records(self, net: str) -> Path:
         """Prepare whatever is missing or out of date, and give the folder of the net's list and records."""
         return self.run(self.records_step(net)) / layout.records_folder(net)
 
-    @functools.cached_property
-    def _boxes(self) -> _Source:
-        if self.faces.box_file() is None:
-            raise MissingInput(self.faces.no_boxes_message())
-        return _Source.read(self.faces.read_boxes)
+    def mined_by(self, weights: mining.Weights) -> "Preparation":
+        """The same with other default weights, and without reading anything again."""
+        other = copy.copy(self)
+        other.default_weights = [weights]
+        return other
+
+    def _ready_folders(self, *steps: Step) -> bool:
+        return any(step.ready_folder(self.faces.folder, self.work) for step in steps)
+
+    def starts_from_images(self, net: str) -> bool:
+        """Whether the net's samples are made here from annotated images, and are not the user's own."""
+        steps = self.records_step(net), self.list_step(net), self.crops_step(net)
+        return not self._ready_folders(*steps) and self.faces.box_file() is not None
+
+    def has_samples(self, net: str) -> bool:
+        """Whether crops or landmark samples have been prepared for the net, by a step here or elsewhere."""
+        steps = self.crops_step(net), self.landmarks_step(net)
+        return self._ready_folders(*steps) or any(Stamp.read(self.work, step.name) for step in steps)
 
     @functools.cached_property
-    def _landmarks(self) -> _Source:
-        return _Source.read(self.faces.read_landmarks)
+    def validation_images(self) -> list[AnnotatedImage]:
+        if self.val == holdout.AUTOMATIC and self.faces.box_file() is None:
+            return []
+        return holdout.validation_images(self.faces, self.val)
+
+    @functools.cached_property
+    def boxes(self) -> Source:
+        if self.faces.box_file() is None:
+            raise MissingInput(self.faces.no_boxes_message())
+        source = Source.read(self.faces.read_boxes, self.validation_images)
+        if not source.images:
+            raise UserError(
+                f"{self.val}: has all the images of the training set, so none is left to train on"
+            )
+        return source
+
+    @functools.cached_property
+    def landmarks(self) -> Source:
+        return Source.read(self.faces.read_landmarks, self.validation_images)
+
+    @functools.cached_property
+    def stretch(self) -> float:
+        """How images are stretched for their boxes to be about square."""
+        if self.fixed_stretch:
+            return self.fixed_stretch
+        if not all(map(self.starts_from_images, ARCHITECTURES)):
+            stamps = (
+                Stamp.read(folder, f"{net}-crops")
+                for folder in (self.work, self.faces.folder)
+                for net in ARCHITECTURES
+            )
+            return next((stamp.stretch for stamp in stamps if stamp), 1.0)
+        if (stretch := stretch_for(self.boxes.examples())) != 1:
+            logger.info(
+                f"The boxes are far from square, so images are made {stretch:g} times as wide for their height."
+            )
+        return stretch
 
     def _pack_plan(
         self,
         name: str,
-        source: _Source,
+        source: Source,
         lists: dict[int, Path],
         side: int,
         make_sampler: Callable[[], Sampler],
         seed: int,
         other_inputs: object = None,
     ) -> Plan:
-        inputs = fingerprint(source.fingerprint, seed, other_inputs)
+        images = source.fingerprint if self.stretch == 1 else fingerprint(source.fingerprint, self.stretch)
+        inputs = fingerprint(images, seed, other_inputs)
+        points = (source.points if LANDMARK in lists else None) or FACE_POINTS
         family = f"{FOLDER_PREFIX}{name}-"
         per_pack = _LANDMARK_IMAGES_PER_PACK if LANDMARK in lists else _IMAGES_PER_PACK
-        packs = PackFolder(self.work / str(side) / f"{family}{inputs[:12]}", source.images, per_pack, side)
+        packs = PackFolder(
+            self.work / str(side) / f"{family}{inputs[:12]}",
+            source.images,
+            per_pack,
+            side,
+            points,
+            self.stretch,
+        )
 
         def make_part(shard: Shard) -> None:
             packs.fill(make_sampler, (seed, _STREAMS[name, side]), shard, f"{name} {side}x{side}")
@@ -140,19 +189,20 @@ class Preparation:
             logger.info(f"{packs.folder.parent}: {made} samples from {len(source.images):,} images")
             return [*paths.values(), *packs.paths()]
 
-        return Plan(inputs, make, make_part, source.fingerprint)
+        return Plan(inputs, make, make_part, source.fingerprint, self.stretch)
 
     def crops_step(self, net: str) -> Step:
         """Face, part and background crops: at random for PNet, mined for the others."""
         lists, side = layout.crop_lists(net), ARCHITECTURES[net].side
 
         def plan_random(settings: dict[str, Any]) -> Plan:
+            self.boxes.require_boxes_for_squares(self.stretch)
             return self._pack_plan(
-                "crops", self._boxes, lists, side, lambda: random_samples, settings.get("seed", SEED)
+                "crops", self.boxes, lists, side, lambda: random_samples, settings.get("seed", SEED)
             )
 
         def plan_mining(settings: dict[str, Any]) -> Plan:
-            source = self._boxes
+            source = self.boxes
             try:
                 miner = mining.Miner.find(
                     net,
@@ -165,7 +215,7 @@ class Preparation:
                     raise UserError(str(missing)) from missing
                 missing.source = source.fingerprint
                 raise
-            logger.info("%s's samples are mined with the weights %s", net, miner.weights)
+            logger.info("%s's samples are mined with %s", net, " and ".join(map(str, miner.sources.values())))
             return self._pack_plan("mined", source, lists, side, miner.sampler, 0, miner.identity())
 
         if net == "PNet":
@@ -191,14 +241,19 @@ class Preparation:
         def plan(settings: dict[str, Any]) -> Plan:
             if self.faces.landmark_file() is None and self.faces.box_file() is None:
                 raise MissingInput(f"{self.faces.folder}: holds no landmark list; name one with --landmarks")
-            sampler = functools.partial(landmark_samples, side=side)
+            order = mirror_order(self.landmarks.points, swaps := settings.get("mirror"))
+            sampler = functools.partial(landmark_samples, side=side, order=order)
             seed = settings.get("seed", SEED)
             return self._pack_plan(
-                "landmarks", self._landmarks, {LANDMARK: path}, side, lambda: sampler, seed
+                "landmarks", self.landmarks, {LANDMARK: path}, side, lambda: sampler, seed, swaps
             )
 
         return Step(
-            f"{net}-landmarks", [path], {"seed": self.seed}, plan, self._named("annotations", "landmarks")
+            f"{net}-landmarks",
+            [path],
+            {"seed": self.seed, "mirror": self.swaps},
+            plan,
+            self._named("annotations", "landmarks"),
         )
 
     def _random_backgrounds_step(self, net: str) -> Step:
@@ -206,9 +261,7 @@ class Preparation:
 
         def plan(settings: dict[str, Any]) -> Plan:
             sampler, seed = functools.partial(random_backgrounds, side=side), settings.get("seed", SEED)
-            return self._pack_plan(
-                "backgrounds", self._boxes, {BACKGROUND: path}, side, lambda: sampler, seed
-            )
+            return self._pack_plan("backgrounds", self.boxes, {BACKGROUND: path}, side, lambda: sampler, seed)
 
         return Step(f"{net}-backgrounds", [path], {"seed": self.seed}, plan, self._named(*_BOX_OPTIONS))
 

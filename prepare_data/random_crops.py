@@ -13,7 +13,7 @@ from prepare_data.samples import (
     squares_near,
 )
 from tensorvision.annotations.labels import AnnotatedImage
-from tensorvision.support.boxes import iou, paired_iou
+from tensorvision.support.boxes import best_iou, paired_iou
 
 SIDE = 12
 LEAST_FACE = 20
@@ -30,7 +30,7 @@ def _background_sides(image_size: np.ndarray, count: int, rng: np.random.Generat
 
 def _clear_of(boxes: np.ndarray, squares: np.ndarray, image_size: np.ndarray) -> np.ndarray:
     squares = squares[(squares[:, 2:] <= image_size).all(axis=1)]
-    return squares[iou(squares, boxes, inclusive=True).max(axis=1, initial=0) < BACKGROUND_IOU]
+    return squares[best_iou(squares, boxes, inclusive=True)[0] < BACKGROUND_IOU]
 
 
 def _backgrounds_anywhere(boxes: np.ndarray, image_size: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,13 +1,15 @@
 """The original's record files: `tf.train.Example`s of raw BGR pixels, a label, box offsets and landmarks."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
-from prepare_data.samples import KINDS, sample_dtype
+from prepare_data.samples import FACE_POINTS, KINDS, sample_dtype
 from tensorvision.errors import UserError
 from tensorvision.graphs.tf_errors import writing
 from tensorvision.support.files import PathLike, atomic_path
@@ -20,10 +22,10 @@ _RECORDS_PER_PARSE = 4096
 
 
 @functools.cache
-def _template(side: int, label: int) -> tuple[np.ndarray, dict[str, slice]]:
+def _template(side: int, label: int, coordinates: int) -> tuple[np.ndarray, dict[str, slice]]:
     """A serialised example, and where its pixels and targets lie. Only the label changes its length."""
     pixels = b"\xee" * (side * side * 3)
-    roi, landmark = np.full(4, 0.1, "<f4"), np.full(10, 0.7, "<f4")
+    roi, landmark = np.full(4, 0.1, "<f4"), np.full(coordinates, 0.7, "<f4")
     example = tf.train.Example()
     feature = example.features.feature
     feature[_KEYS["pixels"]].bytes_list.value.append(pixels)
@@ -41,7 +43,7 @@ def _serialise(samples: np.ndarray) -> list[bytes]:
     records = np.empty(len(samples), object)
     for label in np.unique(samples["label"]).tolist():
         chosen = samples["label"] == label
-        template, places = _template(samples["pixels"].shape[1], label)
+        template, places = _template(samples["pixels"].shape[1], label, samples["landmark"].shape[1])
         stamped = np.tile(template, (chosen.sum(), 1))
         for field, place in places.items():
             stamped[:, place] = samples[field][chosen].reshape(len(stamped), -1).view(np.uint8)
@@ -87,6 +89,18 @@ class RecordFile:
         contents = np.memmap(path, np.uint8, "r")
         self._pixels_at = np.lib.stride_tricks.sliding_window_view(contents, side * side * 3)
 
+    @property
+    def points(self) -> int:
+        """How many landmarks a sample has room for."""
+        return int(self._landmarks.shape[1]) // 2
+
+    def _coordinates(self) -> int:
+        first = next(tf.io.tf_record_iterator(str(self.path)), b"")
+        with contextlib.suppress(DecodeError):
+            values = tf.train.Example.FromString(first).features.feature[_KEYS["landmark"]].float_list.value
+            return max(len(values) // 2 * 2, 2)
+        return 2 * FACE_POINTS
+
     def _index(self) -> list[np.ndarray]:
         with new_graph(), tf.Session(config=session_config()) as sess:
             serialised = tf.placeholder(tf.string, [None])
@@ -94,7 +108,7 @@ class RecordFile:
                 _KEYS["pixels"]: tf.FixedLenFeature([], tf.string),
                 _KEYS["label"]: tf.FixedLenFeature([], tf.int64),
                 _KEYS["roi"]: tf.FixedLenFeature([4], tf.float32),
-                _KEYS["landmark"]: tf.FixedLenFeature([10], tf.float32),
+                _KEYS["landmark"]: tf.FixedLenFeature([self._coordinates()], tf.float32),
             }
             parsed = tf.parse_example(serialised, features)
             records, position, chunks = tf.io.tf_record_iterator(str(self.path)), 0, []
@@ -119,7 +133,7 @@ class RecordFile:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        samples = np.empty(len(rows), sample_dtype(self.side))
+        samples = np.empty(len(rows), sample_dtype(self.side, self.points))
         samples["pixels"] = self._pixels_at[self._offsets[rows]].reshape(-1, self.side, self.side, 3)
         samples["label"], samples["roi"], samples["landmark"] = (
             self.labels[rows],

@@ -1,4 +1,4 @@
-"""Sample lists: per line a crop, its label, and the four offsets or ten landmark values that the label has.
+"""Sample lists: per line a crop, its label, and the four offsets or the landmark values that the label has.
 
 A crop is `<pack>#<row>`, relative to the work folder, or as in the original the path of an image.
 """
@@ -14,13 +14,13 @@ import cv2
 import numpy as np
 
 from prepare_data.packs import read_pack
-from prepare_data.samples import BACKGROUND, FACE, LANDMARK, PART, sample_dtype
+from prepare_data.samples import BACKGROUND, FACE, FACE_POINTS, LANDMARK, PART, sample_dtype
 from tensorvision.annotations.labels import Problems
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr
 from tensorvision.support.files import atomic_path, read_text
 
-_TARGETS = {FACE: ("roi", 4), PART: ("roi", 4), BACKGROUND: ("roi", 0), LANDMARK: ("landmark", 10)}
+_FIELDS = {FACE: "roi", PART: "roi", BACKGROUND: "roi", LANDMARK: "landmark"}
 _LINE = re.compile(r"\s*((?:[^.]*+\.)+?[A-Za-z]{3,4})(?:#(\d+))?\s+(0|1|-1|-2)(?=\s|$)(.*)")
 _MOST_FACES = 250_000
 
@@ -38,7 +38,8 @@ def write_lists(lists: Mapping[int, Path], packs: Sequence[Path], work: Path) ->
             samples = read_pack(pack)
             for label, file in files.items():
                 rows = np.flatnonzero(samples["label"] == label)
-                field, width = _TARGETS[label]
+                field = _FIELDS[label]
+                width = 0 if label == BACKGROUND else samples[field].shape[1]
                 # Nine digits give a float32 back exactly.
                 line = f"{pack.relative_to(work).as_posix()}#%d {label}{' %.9g' * width}\n"
                 table = np.column_stack([rows, samples[field][rows, :width]])
@@ -84,24 +85,29 @@ class SampleList:
     def read(cls, path: Path, roots: Sequence[Path], problems: Problems) -> "SampleList":
         """Parse a list, whose crops are looked for below `roots`."""
         numbers: dict[str, int] = {}
-        places: dict[int, list[tuple[int, int, int]]] = {label: [] for label in _TARGETS}
-        values: dict[int, list[float]] = {label: [] for label in _TARGETS}
+        widths = {FACE: 4, PART: 4, BACKGROUND: 0}
+        places: dict[int, list[tuple[int, int, int]]] = {label: [] for label in _FIELDS}
+        values: dict[int, list[float]] = {label: [] for label in _FIELDS}
         for number, line in enumerate(read_text(path).split("\n"), 1):
             try:
                 if not (match := _LINE.match(line)):
                     raise ValueError("expected a crop, then a label of 0, 1, -1 or -2")
                 name, row, label, fields = match[1], int(match[2] or -1), int(match[3]), match[4].split()
-                if len(fields) != _TARGETS[label][1]:
-                    raise ValueError(f"label {label} takes {_TARGETS[label][1]} values, found {len(fields)}")
+                if label == LANDMARK and fields and not len(fields) % 2:
+                    widths.setdefault(LANDMARK, len(fields))  # The first such line says how many there are.
+                if len(fields) != (width := widths.get(label, 2 * FACE_POINTS)):
+                    raise ValueError(f"label {label} takes {width} values, found {len(fields)}")
                 values[label] += list(map(float, fields))
                 places[label].append((number, numbers.setdefault(name, len(numbers)), row))
             except ValueError as error:
                 if line.strip():
                     problems.add(f"{path}:{number}", str(error))
 
-        dtype = [("label", "i4"), ("roi", "f4", 4), ("landmark", "f4", 10), ("place", "i8", 3)]
-        kinds = [np.zeros(len(places[label]), dtype) for label in _TARGETS]
-        for kind, (label, (field, width)) in zip(kinds, _TARGETS.items(), strict=True):
+        widths.setdefault(LANDMARK, 2 * FACE_POINTS)
+        dtype = [("label", "i4"), ("roi", "f4", 4), ("landmark", "f4", widths[LANDMARK]), ("place", "i8", 3)]
+        kinds = [np.zeros(len(places[label]), dtype) for label in _FIELDS]
+        for kind, (label, field) in zip(kinds, _FIELDS.items(), strict=True):
+            width = widths[label]
             kind["label"] = label
             kind["place"] = np.reshape(places[label], (-1, 3))
             kind[field][:, :width] = np.reshape(values[label], (len(kind), width))
@@ -121,7 +127,7 @@ class SampleList:
             yield self._load(self.targets[chosen[start : start + step]], side, problems)
 
     def _load(self, targets: np.ndarray, side: int, problems: Problems) -> np.ndarray:
-        samples = np.zeros(len(targets), sample_dtype(side))
+        samples = np.zeros(len(targets), sample_dtype(side, targets["landmark"].shape[1] // 2))
         for field in ("label", "roi", "landmark"):
             samples[field] = targets[field]
         lines, files, rows = targets["place"].T

@@ -1,10 +1,12 @@
 """Which samples a step trains on, and whether they are mirrored: a function of the seed and the step alone."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from prepare_data.samples import FACE_MIRROR_ORDER
 
 _SHUFFLE_STREAM, _MIRROR_STREAM = 0, 1
 
@@ -18,6 +20,7 @@ class SampleOrder:
     mirrors: bool = False
     worker: int = 0
     workers: int = 1
+    mirror_order: Sequence[int] | None = FACE_MIRROR_ORDER
 
     def batches(self, file_number: int, size: int, batch_size: int) -> Iterator[tuple[np.ndarray, bool]]:
         """From `first_step` on, the rows to take from a file of `size` samples, and whether to mirror them."""

@@ -41,6 +41,7 @@ class Stamp:
     settings: dict[str, Any]
     outputs: list[str] = field(default_factory=list)
     source: str | None = None  # The fingerprint of the images alone, for a step that reads any.
+    stretch: float = 1.0
 
     @staticmethod
     def path(work: Path, step: str) -> Path:
@@ -51,7 +52,13 @@ class Stamp:
         if not cls.path(work, step).is_file():
             return None
         content = read_versioned_json(cls.path(work, step), FORMAT_VERSION)
-        return cls(content["inputs"], content["settings"], content["outputs"], content.get("source"))
+        return cls(
+            content["inputs"],
+            content["settings"],
+            content["outputs"],
+            content.get("source"),
+            content.get("stretch", 1.0),
+        )
 
     def write(self, work: Path, step: str, outputs: Iterable[Path] = ()) -> None:
         self.outputs = [output.relative_to(work).as_posix() for output in outputs]

@@ -31,6 +31,7 @@ class Plan:
     make: Callable[[], Iterable[Path]]
     make_part: Callable[[Shard], None] | None = None
     source: str | None = None  # The part of `inputs` that is the images'.
+    stretch: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Step:
         given = {key: value for key, value in self.settings.items() if value is not None}
         return {**(stamp.settings if stamp else {}), **given}
 
-    def _ready_folder(self, data: Path, work: Path) -> Path | None:
+    def ready_folder(self, data: Path, work: Path) -> Path | None:
         """The folder whose outputs are the user's own, and are what is to be used."""
         if self.named and self.is_users_own(work):
             raise UserError(
@@ -90,7 +91,7 @@ class Step:
 
     def run(self, data: Path, work: Path, data_is_named: bool = True) -> Path:
         """Bring the outputs up to date, and give the folder that holds them: `work`, or `data` if ready there."""
-        if folder := self._ready_folder(data, work):
+        if folder := self.ready_folder(data, work):
             logger.info("Using %s, which was made elsewhere, as it is", folder / self.outputs[0])
             return folder
         settings = self._settings(work)
@@ -104,7 +105,7 @@ class Step:
         stamp = Stamp.read(work, self.name)
         if not (stamp and stamp.inputs == plan.inputs and stamp.is_finished(work)):
             with folder_lock(work):
-                stamp = Stamp(plan.inputs, settings, source=plan.source)
+                stamp = Stamp(plan.inputs, settings, source=plan.source, stretch=plan.stretch)
                 stamp.write(work, self.name)
                 remove_partial_files((work / self.outputs[0]).parent)
                 stamp.write(work, self.name, plan.make())
@@ -119,5 +120,5 @@ class Step:
             stamp = Stamp.read(work, self.name)
             if not self.is_users_own(work) and not (stamp and stamp.inputs == plan.inputs):
                 # So that the run which merges the shards has their settings.
-                Stamp(plan.inputs, settings, source=plan.source).write(work, self.name)
+                Stamp(plan.inputs, settings, source=plan.source, stretch=plan.stretch).write(work, self.name)
             plan.make_part(shard)

@@ -152,6 +152,13 @@ class Cluster:
     def from_chief(self, value: np.ndarray) -> np.ndarray:
         return self.sum(value if self.is_chief else np.zeros_like(value))
 
+    def bytes_from_chief(self, content: bytes) -> bytes:
+        """The chief's bytes. What the other workers give does not matter."""
+        if self.size == 1 or not (length := int(self.from_chief(np.array([len(content)]))[0])):
+            return content if self.is_chief else b""
+        padded = content.ljust(-(-length // 8) * 8) if self.is_chief else bytes(-(-length // 8) * 8)
+        return self.from_chief(np.frombuffer(padded, np.int64)).tobytes()[:length]
+
     def share_variables(self, sess: tf.Session) -> None:
         """Give every worker the chief's value of each global variable. All must have been initialised."""
         if self.size > 1:

@@ -65,11 +65,11 @@ def detect_images(
     return {name: faces for faces, name in zip(results, names, strict=True) if faces is not None}
 
 
-def check_coverage(benchmark: Benchmark, detections: Detections) -> None:
+def check_coverage(images: int, scored: int) -> None:
     """Say how many images were skipped, and refuse to score if that is most of them."""
-    skipped = len(benchmark.images) - len(detections)
-    message = f"{skipped} of the {len(benchmark.images)} images could not be read"
-    if skipped > len(detections):
+    skipped = images - scored
+    message = f"{skipped} of the {images} images could not be read"
+    if skipped > scored:
         raise UserError(message)
     if skipped:
         logger.warning(f"{message}, and are left out of the score.")

@@ -6,6 +6,8 @@ Without it the axis is continuous, as in KITTI.
 
 import numpy as np
 
+_PAIRS_AT_ONCE = 2**16
+
 
 def area(boxes: np.ndarray, inclusive: bool = False) -> np.ndarray:
     return (boxes[..., 2] - boxes[..., 0] + inclusive) * (boxes[..., 3] - boxes[..., 1] + inclusive)
@@ -32,3 +34,16 @@ def paired_iou(first: np.ndarray, second: np.ndarray, inclusive: bool = False) -
 def iou(first: np.ndarray, second: np.ndarray, inclusive: bool = False) -> np.ndarray:
     """The N×M intersections over unions of N boxes with M."""
     return paired_iou(first[:, None], second, inclusive)
+
+
+def best_iou(first: np.ndarray, second: np.ndarray, inclusive: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """For each of N boxes, its highest IoU with any of M (0 if M is) and with which, without an N×M table."""
+    best, which = np.zeros(len(first)), np.zeros(len(first), int)
+    rows = _PAIRS_AT_ONCE // max(len(second), 1) + 1
+    for start in range(0, len(first) if len(second) else 0, rows):
+        overlaps = iou(first[start : start + rows], second, inclusive)
+        best[start : start + rows], which[start : start + rows] = (
+            overlaps.max(axis=1),
+            overlaps.argmax(axis=1),
+        )
+    return best, which

@@ -1,11 +1,11 @@
 """The geometry of the samples, and the formats that hold them."""
 
 import itertools
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from face_samples import annotated, position_at, ruler
 from face_samples import random_samples as some_samples
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,30 +19,11 @@ from prepare_data.read_tfrecord_v2 import read_multi_tfrecords, read_single_tfre
 from prepare_data.records import RecordFile, write_records
 from prepare_data.sample_order import SampleOrder
 from prepare_data.utils import IoU, convert_to_square
-from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.images import write_bgr
 from tensorvision.tf1 import new_graph, tf
 from train_models.training.task import queue_runners
 
 seeds = st.integers(0, 2**32 - 1)
-
-
-def annotated(*boxes, **fields):
-    return AnnotatedImage(Path("a.png"), "a", [Label(box, "a", **fields) for box in boxes])
-
-
-def ruler():
-    """A picture whose blue is x and whose green is y, so that a crop tells where it was cut."""
-    y, x = np.mgrid[:256, :256].astype(np.uint8)
-    return np.dstack([x, y, np.zeros_like(x)])
-
-
-def position_at(crop, fractions):
-    """The x and y of `ruler` at fractions of a crop's width and height, by a plane fitted to its pixels."""
-    rows, columns = (np.mgrid[: len(crop), : len(crop)].reshape(2, -1) + 0.5) / len(crop)
-    basis = np.column_stack([columns, rows, np.ones(len(rows))])
-    plane = np.linalg.lstsq(basis, crop[..., :2].reshape(-1, 2).astype(float))[0]
-    return np.column_stack([np.reshape(fractions, (-1, 2)), np.ones(np.size(fractions) // 2)]) @ plane
 
 
 def squares_that_give(crop):

@@ -1,7 +1,9 @@
 """The command line of `train_{P,R,O}Net.py` and `train_cascade.py`."""
 
 import argparse
+import itertools
 import logging
+import shlex
 from pathlib import Path
 from typing import NoReturn
 
@@ -10,10 +12,12 @@ from tensorvision.annotations.arguments import DEFAULT_DATA, face_set_from
 from tensorvision.support import scripting
 from tensorvision.support.quick_start import import_tensorflow
 from train_models.nets.defaults import DEFAULTS, LOG_DIR, MODEL_DIR
+from train_models.nets.detector_settings import DetectorSettings
 
 _DEMO = Path("demo")
 _DEMO_EPOCHS = {"PNet": 14, "RNet": 8, "ONet": 6}
 _DEMO_LR = 0.01
+_MOST_WIDTH = 8
 
 logger = logging.getLogger(__name__)
 
@@ -28,20 +32,28 @@ def _parse(nets: list[str], description: str | None) -> argparse.Namespace:
     add = parser.add_argument
     add("--model-dir", type=Path, metavar="DIR", help=f"checkpoints (default: {MODEL_DIR})")
     add("--log-dir", type=Path, metavar="DIR", help=f"TensorBoard's events (default: {LOG_DIR})")
+    each = "+" if len(nets) > 1 else 1
     add(
         "--epochs",
         type=scripting.positive_int,
-        nargs="+" if len(nets) > 1 else 1,
+        nargs=each,
         metavar="N",
-        help=default("epochs"),
+        help=f"train as the original does, for this many passes over fixed samples {default('epochs')}",
     )
     add(
-        "--display",
+        "--steps",
         type=scripting.positive_int,
+        nargs=each,
         metavar="N",
-        help=f"steps between log lines {default('display')}",
+        help="train on fresh samples, for this many steps (default for a small set: by its size)",
     )
-    add("--lr", type=scripting.positive_float, help=f"the first learning rate {default('lr')}")
+    add("--display", type=scripting.positive_int, metavar="N", help="steps between log lines")
+    add(
+        "--lr",
+        type=scripting.positive_float,
+        help=f"the highest learning rate; with --epochs {default('lr')}",
+    )
+    add("--width", type=scripting.positive_float, metavar="X", help="make a new net's layers X times as wide")
     add(
         "--resume",
         action="store_true",
@@ -63,8 +75,13 @@ def _parse(nets: list[str], description: str | None) -> argparse.Namespace:
     if "PNet" not in nets:
         add_weights_argument(parser)
     arguments = parser.parse_args()
-    if arguments.epochs and len(arguments.epochs) not in (1, len(nets)):
-        parser.error(f"--epochs takes one number, or one for each of {', '.join(nets)}")
+    for name in ("epochs", "steps"):
+        if len(getattr(arguments, name) or nets) not in (1, len(nets)):
+            parser.error(f"--{name} takes one number, or one for each of {', '.join(nets)}")
+    if arguments.epochs and arguments.steps:
+        parser.error("give --epochs or --steps, not both")
+    if arguments.width and arguments.width > _MOST_WIDTH:
+        parser.error(f"--width may be at most {_MOST_WIDTH}")
     return arguments
 
 
@@ -90,10 +107,13 @@ def _train(nets: list[str], arguments: argparse.Namespace) -> None:
     has_samples = arguments.work is not None and (arguments.work / "imglists").is_dir()
     names_data = any((arguments.data, arguments.annotations, arguments.images, arguments.landmarks))
     is_demonstration = not (names_data or has_samples or DEFAULT_DATA.is_dir())
-    epochs = dict(zip(nets, (arguments.epochs or []) * len(nets), strict=False))
+    epochs, steps = (
+        dict(zip(nets, (each or []) * len(nets), strict=False))
+        for each in (arguments.epochs, arguments.steps)
+    )
     if is_demonstration:
         _set_up_demonstration(arguments)
-        epochs = _DEMO_EPOCHS | epochs
+        epochs = {net: count for net, count in _DEMO_EPOCHS.items() if net not in steps} | epochs
 
     import_tensorflow()
     from prepare_data.pipeline import Preparation
@@ -114,15 +134,33 @@ def _train(nets: list[str], arguments: argparse.Namespace) -> None:
         weights_setting(arguments.init),
         arguments.histogram_interval,
         arguments.color_distort,
+        steps,
+        arguments.val,
+        arguments.width,
+        arguments.mirror,
+        arguments.stretch,
     )
     if is_demonstration or len(nets) > 1:
         every_net = list(DEFAULTS)
         train_cascade(preparation, options, every_net[: every_net.index(nets[-1]) + 1])
     else:
         train_stage(nets[0], preparation, options, arguments.resume)
-    logger.info(
-        f"The weights are in {options.model_dir}. To see the curves: tensorboard --logdir {options.log_dir}"
+    _say_what_next(
+        options.model_dir,
+        options.log_dir,
+        arguments.data / "images/0000.jpg" if is_demonstration else "PHOTO",
     )
+
+
+def _say_what_next(model_dir: Path, log_dir: Path, picture: object) -> None:
+    at_hand = list(itertools.takewhile(DetectorSettings.read(model_dir).weights.__contains__, DEFAULTS))
+    logger.info(
+        f"The weights are in {model_dir}. To see the curves: tensorboard --logdir {shlex.quote(str(log_dir))}"
+    )
+    if at_hand:
+        depth = ["--last-net", at_hand[-1]] * (len(at_hand) < len(DEFAULTS))
+        words = [str(picture), "--weights", str(model_dir), *depth, "--draw", "drawn"]
+        logger.info(f"To try them: python -m Detection.detect {shlex.join(words)}")
 
 
 def run_training(nets: list[str], description: str | None) -> NoReturn:

@@ -2,9 +2,11 @@
 
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any
 
 from tensorvision.support.files import read_versioned_json, write_json
 from train_models.nets.defaults import LOG_DIR, MODEL_DIR
+from train_models.nets.detector_settings import trained_checkpoints
 from train_models.training.recipe import Recipe
 
 FORMAT_VERSION = 1
@@ -21,6 +23,12 @@ class NetSettings:
     seed: int | None = None
     init: str | None = None
     color_distort: bool | None = None
+    steps: int | None = None
+    val: str | None = None
+    width: float | None = None
+    mirror: list[list[int]] | None = None
+    stretch: float | None = None
+    fresh: bool | None = None  # Whether the run has fresh samples. It is settled when the run begins.
 
     def over(self, earlier: "NetSettings") -> "NetSettings":
         return replace(earlier, **{name: value for name, value in asdict(self).items() if value is not None})
@@ -44,18 +52,22 @@ class Options:
     init: str | None = None
     histogram_interval: int | None = None
     color_distort: bool | None = None
+    steps: dict[str, int] = field(default_factory=dict)
+    val: str | None = None
+    width: float | None = None
+    mirror: list[list[int]] | None = None
+    stretch: float | None = None
 
     def prefix(self, net: str) -> Path:
         return self.model_dir / f"{net}_landmark" / net
 
     def given(self, net: str) -> NetSettings:
         """The settings of this command alone."""
-        shared = {
-            each.name: getattr(self, each.name) for each in fields(NetSettings) if each.name != "epochs"
-        }
-        return NetSettings(epochs=self.epochs.get(net), **shared)
+        shared = {each.name for each in fields(NetSettings)} - {"epochs", "steps", "fresh"}
+        lengths: dict[str, Any] = {"epochs": self.epochs.get(net), "steps": self.steps.get(net)}
+        return NetSettings(**({name: getattr(self, name) for name in shared} | lengths))
 
-    def _stored(self) -> dict[str, dict]:
+    def _stored(self) -> dict[str, dict[str, Any]]:
         path = self.model_dir / FILE_NAME
         return read_versioned_json(path, FORMAT_VERSION)["nets"] if path.is_file() else {}
 
@@ -63,10 +75,15 @@ class Options:
         """The settings of this command, over those of the earlier ones."""
         if net in (stored := self._stored()):
             return self.given(net).over(NetSettings(**stored[net]))
-        if recipe := Recipe.read(self.prefix(net).parent):  # It was trained from Python.
-            return self.given(net).over(NetSettings(lr=recipe.base_lr, color_distort=recipe.color_distort))
-        return self.given(net)
+        if not trained_checkpoints(self.model_dir, net):
+            return self.given(net)
+        # It was trained on records by `train`, or elsewhere, and goes on as it began.
+        begun = NetSettings(val=NOTHING, stretch=1.0, fresh=False)
+        if recipe := Recipe.read(self.prefix(net).parent):
+            begun = replace(begun, lr=recipe.base_lr, color_distort=recipe.color_distort)
+        return self.given(net).over(begun)
 
     def remember(self, settings: dict[str, NetSettings]) -> None:
-        nets = self._stored() | {net: asdict(each) for net, each in settings.items()}
-        write_json(self.model_dir / FILE_NAME, {"format_version": FORMAT_VERSION, "nets": nets})
+        stored = self._stored()
+        if (nets := stored | {net: asdict(each) for net, each in settings.items()}) != stored:
+            write_json(self.model_dir / FILE_NAME, {"format_version": FORMAT_VERSION, "nets": nets})

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
@@ -51,7 +51,10 @@ def queue_runners(sess: tf.Session) -> Iterator[None]:
 
 
 class FaceTask:
-    """`summary` is that of the last step. It has PNet's histograms every `histogram_interval` steps."""
+    """`summary` is that of the last step. It has PNet's histograms every `histogram_interval` steps.
+
+    `rate` gives a step's learning rate in place of the graph's own, and `adjust` may change each batch.
+    """
 
     counts_from = 1
     how_to_go_on = "To go on, run the command again; one for a single net needs --resume."
@@ -68,16 +71,23 @@ class FaceTask:
         seed: int,
         histogram_interval: int,
         identity: Mapping[str, object],
+        rate: Callable[[int], float] | None = None,
+        adjust: Callable[[list[np.ndarray]], list[np.ndarray]] | None = None,
     ) -> None:
         self.name, self.sess, self.saver, self.counter = net, sess, graph.saver, graph.counter
         self.total_steps, self.summary = total_steps, b""
         self._graph, self._identity = graph, identity
         self._steps_per_save, self._histogram_interval = steps_per_save, histogram_interval
         self._random = SeededRandomOps(graph.train_op, seed)
-        self._dequeue = bind(sess, [], batches)
-        feeds = [*graph.inputs, *self._random.feed(0)]
+        self._take, self._adjust, self._rate = bind(sess, [], batches), adjust, rate
+        self._fetched = dict(graph.values)
+        feeds = [
+            *graph.inputs,
+            *self._random.feed(0),
+            *([self._fetched.pop("learning_rate")] if rate else []),
+        ]
         self._plain, self._with_histograms = (
-            bind(sess, feeds, [summaries, *graph.values.values()], [graph.train_op])
+            bind(sess, feeds, [summaries, *self._fetched.values()], [graph.train_op])
             for summaries in (graph.scalar_summaries, graph.all_summaries)
         )
         self._batch: list[np.ndarray] = []
@@ -92,14 +102,24 @@ class FaceTask:
             self._upcoming = self._dequeuer.submit(self._dequeue)
             yield
 
+    def _dequeue(self) -> list[np.ndarray]:
+        batch = self._take()
+        if not (shape := self._graph.inputs[3].shape).is_compatible_with(batch[3].shape):
+            batch[3] = np.zeros(
+                shape, np.float32
+            )  # The samples have no landmarks, and the net is not a face's.
+        return self._adjust(batch) if self._adjust else batch
+
     def step(self, number: int) -> Losses:
         self._batch = self._upcoming.result()
         self._upcoming = self._dequeuer.submit(self._dequeue)
         update = self._with_histograms if number % self._histogram_interval == 0 else self._plain
+        draws = self._random.feed(number, current_cluster().index).values()
+        given = {"learning_rate": self._rate(number)} if self._rate else {}
         self.summary, *values = update(
-            *self._batch, *self._random.feed(number, current_cluster().index).values()
+            *self._batch, *draws, *(np.array(rate, np.float32) for rate in given.values())
         )
-        return dict(zip(self._graph.values, map(float, values), strict=True))
+        return dict(zip(self._fetched, map(float, values), strict=True)) | given
 
     def health(self) -> Losses:
         """Weights can be finite and yet too large to use, so they are tried on the last batch."""
@@ -114,12 +134,12 @@ class FaceTask:
 class FaceLog(Hook):
     """The summaries of every step, and the original's log line every `display` steps."""
 
-    def __init__(self, task: FaceTask, writer: tf.summary.FileWriter, display: int) -> None:
-        self._task, self._writer, self._display = task, writer, display
+    def __init__(self, task: FaceTask, writer: tf.summary.FileWriter, display: int, total_steps: int) -> None:
+        self._task, self._writer, self._display, self._total = task, writer, display, total_steps
 
     def after_step(self, done: int, losses: Losses) -> None:
         with writing(self._writer.get_logdir()):
             self._writer.add_summary(self._task.summary, done - 1)
-        if done % self._display == 0 or done == self._task.total_steps:
+        if done % self._display == 0 or done == self._total:
             now = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
-            logger.info(_LOG_LINE.format(time=now, step=done, total=self._task.total_steps, **losses))
+            logger.info(_LOG_LINE.format(time=now, step=done, total=self._total, **losses))

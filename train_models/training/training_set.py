@@ -52,5 +52,6 @@ class TrainingSet:
         return cls(files, listed)
 
     @property
-    def has_landmarks(self) -> bool:
-        return any((file.labels == LANDMARK).any() for file in self.files)
+    def points(self) -> int | None:
+        """How many landmarks a landmark sample has, if there is one."""
+        return next((file.points for file in self.files if (file.labels == LANDMARK).any()), None)

@@ -1,0 +1,40 @@
+"""The images that training is validated on, and never trained on."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from tensorvision.annotations.face_sets import FaceSet
+from tensorvision.annotations.labels import AnnotatedImage, Problems
+
+AUTOMATIC, NOTHING = "auto", "none"
+_SHARE, _MOST_HELD_OUT = 10, 200
+
+logger = logging.getLogger(__name__)
+
+
+def validation_images(faces: FaceSet, val: str) -> list[AnnotatedImage]:
+    """Those of the path `val`; or with `AUTOMATIC` the set's own validation part, or else a tenth of its images."""
+    if val == NOTHING:
+        return []
+    if part := faces.validation_part() if val == AUTOMATIC else faces.at(Path(val)):
+        found = part.read_boxes(problems := Problems())
+        if problems.lines:
+            logger.warning(problems.summary())
+        return found
+    images = faces.read_boxes(Problems())
+    # By name, so that the choice does not hang on the seed, and mostly stays when images are added.
+    ordered = sorted(
+        images, key=lambda image: hashlib.sha256(image.path.name.encode(errors="replace")).digest()
+    )
+    held_out = ordered[: min(len(images) // _SHARE, _MOST_HELD_OUT)]
+    if held_out:
+        logger.info("%d of the %s images are kept out for validation.", len(held_out), f"{len(images):,}")
+    return held_out
+
+
+def without(images: Sequence[AnnotatedImage], held_out: Sequence[AnnotatedImage]) -> list[AnnotatedImage]:
+    paths = {image.path.resolve() for image in held_out}
+    names = {path.name for path in paths} | {image.path.name for image in held_out}
+    return [image for image in images if image.path.name not in names or image.path.resolve() not in paths]

@@ -1,0 +1,73 @@
+"""A set's images, made ready for a course of fresh samples."""
+
+import functools
+import logging
+from dataclasses import dataclass
+
+from prepare_data.fresh.pictures import Pictures
+from prepare_data.fresh.placing import face_chances
+from prepare_data.pipeline import Preparation
+from tensorvision.annotations.labels import AnnotatedImage, Problems
+from tensorvision.errors import UserError
+from tensorvision.images import read_bgr
+from tensorvision.support.files import fingerprint
+from tensorvision.support.parallel import parallel_map
+
+_MOST_MARKED = 5000
+
+logger = logging.getLogger(__name__)
+
+
+def decodable(images: list[AnnotatedImage], problems: Problems) -> list[AnnotatedImage]:
+    """The images that are whole. The others are reported, with any earlier `problems`."""
+
+    def fault(image: AnnotatedImage) -> str | None:
+        try:
+            read_bgr(image.path)
+        except UserError as error:
+            return str(error)
+        return None
+
+    faults = list(parallel_map(fault, images))
+    for image, cause in zip(images, faults, strict=True):
+        if cause:
+            problems.add(image.origin, cause)
+    if images:
+        problems.refuse_if_most(images[0].path.parent, "images", faults.count(None), len(images))
+    if problems.lines:
+        logger.warning(problems.summary())
+    return [image for image, cause in zip(images, faults, strict=True) if cause is None]
+
+
+@dataclass(frozen=True)
+class Material:
+    """It is read when first needed, and once for all the nets."""
+
+    preparation: Preparation
+
+    @functools.cached_property
+    def pictures(self) -> Pictures:
+        source = self.preparation.boxes
+        return Pictures(
+            decodable(source.images, Problems(lines=[*source.problems.lines])), self.preparation.stretch
+        )
+
+    @functools.cached_property
+    def marked(self) -> Pictures | None:
+        """The images with landmarks, or an even part of a very large set of them."""
+        source = self.preparation.landmarks
+        images = source.images[:: len(source.images) // _MOST_MARKED + 1]
+        images = decodable(images, Problems(lines=[*source.problems.lines]))
+        pictures = Pictures(images, self.preparation.stretch)
+        return pictures if pictures.points is not None and face_chances(pictures).any() else None
+
+    @property
+    def points(self) -> int | None:
+        return self.preparation.landmarks.points
+
+    @property
+    def digest(self) -> str:
+        preparation = self.preparation
+        return fingerprint(
+            preparation.boxes.fingerprint, preparation.landmarks.fingerprint, preparation.stretch
+        )
