@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from Detection.stretch import stretched, stretched_labels
-from prepare_data.samples import FACE_POINTS, sample_dtype
+from prepare_data.samples import sample_dtype
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr
@@ -20,6 +20,7 @@ from tensorvision.support.console import progress
 from tensorvision.support.files import atomic_path, read_text, write_text
 from tensorvision.support.parallel import parallel_map
 from tensorvision.support.shards import Shard
+from train_models.nets.architectures import FACE_LANDMARKS
 
 FOLDER_PREFIX = "packs-v1-"
 
@@ -44,7 +45,7 @@ class PackFolder:
     images: Sequence[AnnotatedImage]
     images_per_pack: int
     side: int
-    points: int = FACE_POINTS
+    points: int = FACE_LANDMARKS
     stretch: float = 1.0
 
     def paths(self) -> list[Path]:

@@ -16,7 +16,7 @@ from prepare_data import layout, mining, sample_lists
 from prepare_data.landmark_crops import landmark_samples
 from prepare_data.packs import FOLDER_PREFIX, PackFolder, Sampler
 from prepare_data.random_crops import random_backgrounds, random_samples
-from prepare_data.samples import BACKGROUND, FACE_POINTS, KINDS, LANDMARK, mirror_order
+from prepare_data.samples import BACKGROUND, KINDS, LANDMARK, mirror_order
 from prepare_data.sources import Source
 from prepare_data.stamps import Stamp
 from prepare_data.steps import MissingInput, Plan, Step
@@ -26,7 +26,7 @@ from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.errors import UserError
 from tensorvision.support.files import file_digest, fingerprint, remove_partial_files, write_text
 from tensorvision.support.shards import Shard
-from train_models.nets.architectures import ARCHITECTURES
+from train_models.nets.architectures import ARCHITECTURES, FACE_LANDMARKS
 from train_models.nets.defaults import SEED
 
 _IMAGES_PER_PACK = 32
@@ -160,7 +160,7 @@ class Preparation:
     ) -> Plan:
         images = source.fingerprint if self.stretch == 1 else fingerprint(source.fingerprint, self.stretch)
         inputs = fingerprint(images, seed, other_inputs)
-        points = (source.points if LANDMARK in lists else None) or FACE_POINTS
+        points = (source.points if LANDMARK in lists else None) or FACE_LANDMARKS
         family = f"{FOLDER_PREFIX}{name}-"
         per_pack = _LANDMARK_IMAGES_PER_PACK if LANDMARK in lists else _IMAGES_PER_PACK
         packs = PackFolder(

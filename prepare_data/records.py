@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from prepare_data.samples import FACE_POINTS, KINDS, sample_dtype
+from prepare_data.samples import KINDS, sample_dtype
 from tensorvision.errors import UserError
 from tensorvision.graphs.tf_errors import writing
 from tensorvision.support.files import PathLike, atomic_path
 from tensorvision.tf1 import new_graph, session_config, tf
+from train_models.nets.architectures import FACE_LANDMARKS
 
 _KEYS = {"pixels": "image/encoded", "label": "image/label", "roi": "image/roi", "landmark": "image/landmark"}
 # A record lies between its length with a checksum, and its own checksum.
@@ -99,7 +100,7 @@ class RecordFile:
         with contextlib.suppress(DecodeError):
             values = tf.train.Example.FromString(first).features.feature[_KEYS["landmark"]].float_list.value
             return max(len(values) // 2 * 2, 2)
-        return 2 * FACE_POINTS
+        return 2 * FACE_LANDMARKS
 
     def _index(self) -> list[np.ndarray]:
         with new_graph(), tf.Session(config=session_config()) as sess:

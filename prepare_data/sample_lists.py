@@ -14,11 +14,12 @@ import cv2
 import numpy as np
 
 from prepare_data.packs import read_pack
-from prepare_data.samples import BACKGROUND, FACE, FACE_POINTS, LANDMARK, PART, sample_dtype
+from prepare_data.samples import BACKGROUND, FACE, LANDMARK, PART, sample_dtype
 from tensorvision.annotations.labels import Problems
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr
 from tensorvision.support.files import atomic_path, read_text
+from train_models.nets.architectures import FACE_LANDMARKS
 
 _FIELDS = {FACE: "roi", PART: "roi", BACKGROUND: "roi", LANDMARK: "landmark"}
 _LINE = re.compile(r"\s*((?:[^.]*+\.)+?[A-Za-z]{3,4})(?:#(\d+))?\s+(0|1|-1|-2)(?=\s|$)(.*)")
@@ -95,7 +96,7 @@ class SampleList:
                 name, row, label, fields = match[1], int(match[2] or -1), int(match[3]), match[4].split()
                 if label == LANDMARK and fields and not len(fields) % 2:
                     widths.setdefault(LANDMARK, len(fields))  # The first such line says how many there are.
-                if len(fields) != (width := widths.get(label, 2 * FACE_POINTS)):
+                if len(fields) != (width := widths.get(label, 2 * FACE_LANDMARKS)):
                     raise ValueError(f"label {label} takes {width} values, found {len(fields)}")
                 values[label] += list(map(float, fields))
                 places[label].append((number, numbers.setdefault(name, len(numbers)), row))
@@ -103,7 +104,7 @@ class SampleList:
                 if line.strip():
                     problems.add(f"{path}:{number}", str(error))
 
-        widths.setdefault(LANDMARK, 2 * FACE_POINTS)
+        widths.setdefault(LANDMARK, 2 * FACE_LANDMARKS)
         dtype = [("label", "i4"), ("roi", "f4", 4), ("landmark", "f4", widths[LANDMARK]), ("place", "i8", 3)]
         kinds = [np.zeros(len(places[label]), dtype) for label in _FIELDS]
         for kind, (label, field) in zip(kinds, _FIELDS.items(), strict=True):

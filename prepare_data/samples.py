@@ -9,6 +9,7 @@ from Detection.candidates import sizes
 from Detection.crops import cut_crops
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.errors import UserError
+from train_models.nets.architectures import FACE_LANDMARKS
 
 FACE, BACKGROUND, PART, LANDMARK = 1, 0, -1, -2
 # The names of the kinds in file names, in the order in which a batch joins them.
@@ -16,7 +17,6 @@ KINDS = {"pos": FACE, "part": PART, "neg": BACKGROUND, "landmark": LANDMARK}
 
 BACKGROUND_IOU, PART_IOU, FACE_IOU = 0.3, 0.4, 0.65
 
-FACE_POINTS = 5
 # Mirroring makes the left eye the right one, and the mouth's corners likewise.
 FACE_MIRROR_ORDER = (1, 0, 2, 4, 3)
 
@@ -24,7 +24,7 @@ FACE_MIRROR_ORDER = (1, 0, 2, 4, 3)
 def mirror_order(points: int | None, swaps: Sequence[Sequence[int]] | None) -> tuple[int, ...] | None:
     """Which point each becomes in a mirror, from pairs that are counted from 1; None if that is not known."""
     if swaps is None or points is None:
-        return FACE_MIRROR_ORDER if points in (None, FACE_POINTS) else None
+        return FACE_MIRROR_ORDER if points in (None, FACE_LANDMARKS) else None
     named = [point for pair in swaps for point in pair]
     if len(set(named)) < len(named) or not set(named) <= set(range(1, points + 1)):
         raise UserError(f"--mirror must name each point at most once, by a number from 1 to {points}")
@@ -35,7 +35,7 @@ def mirror_order(points: int | None, swaps: Sequence[Sequence[int]] | None) -> t
 
 
 @functools.cache
-def sample_dtype(side: int, points: int = FACE_POINTS) -> np.dtype:
+def sample_dtype(side: int, points: int = FACE_LANDMARKS) -> np.dtype:
     """BGR pixels, the label, box offsets `dx1 dy1 dx2 dy2`, and landmarks as fractions of the crop."""
     return np.dtype(
         [
@@ -48,7 +48,7 @@ def sample_dtype(side: int, points: int = FACE_POINTS) -> np.dtype:
 
 
 def cut_samples(
-    image: np.ndarray, windows: np.ndarray, side: int, label: np.ndarray | int, points: int = FACE_POINTS
+    image: np.ndarray, windows: np.ndarray, side: int, label: np.ndarray | int, points: int = FACE_LANDMARKS
 ) -> np.ndarray:
     """Samples, as yet without targets, of N windows `x1 y1 x2 y2` with both ends included."""
     samples = np.zeros(len(windows), sample_dtype(side, points))

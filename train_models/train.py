@@ -12,6 +12,7 @@ from train_models.nets.architectures import ARCHITECTURES
 from train_models.nets.defaults import LOG_DIR, SEED
 from train_models.training.checkpoint_names import store_at
 from train_models.training.course import RecordCourse, steps_per_epoch
+from train_models.training.flipping import random_flip_images
 from train_models.training.graph import (
     NetFactory,
     image_color_distort,
@@ -19,7 +20,14 @@ from train_models.training.graph import (
 )
 from train_models.training.net_run import NetRun
 
-__all__ = ["image_color_distort", "refuse_to_overwrite", "steps_per_epoch", "train", "train_model"]
+__all__ = [
+    "image_color_distort",
+    "random_flip_images",
+    "refuse_to_overwrite",
+    "steps_per_epoch",
+    "train",
+    "train_model",
+]
 
 logger = logging.getLogger(__name__)
 

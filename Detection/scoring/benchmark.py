@@ -20,7 +20,7 @@ from tensorvision.support.shards import Shard
 if TYPE_CHECKING:
     from Detection.MtcnnDetector import MtcnnDetector
 
-# For each image's name, N×15 rows of box, score and landmarks.
+# For each image's name, rows of box, score and landmarks.
 Detections = Mapping[str, np.ndarray]
 
 WHOLE = Shard()

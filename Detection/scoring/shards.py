@@ -10,6 +10,7 @@ import numpy as np
 from Detection.scoring.benchmark import Benchmark, Detections
 from tensorvision.support.files import PathLike, read_versioned_json, write_text
 from tensorvision.support.shards import Shard, require_one_job, shard_identity
+from train_models.nets.architectures import FACE_LANDMARKS
 
 FORMAT_VERSION = 1
 
@@ -35,4 +36,5 @@ def merge_shards(paths: Sequence[PathLike], benchmark: Benchmark) -> dict[str, n
     parts = [read_versioned_json(path, FORMAT_VERSION) for path in paths]
     require_one_job(list(zip(paths, parts, strict=True)), benchmark.images)
     rows = {name: faces for part in parts for name, faces in part["detections"].items()}
-    return {name: np.array(rows[name], float).reshape(-1, 15) for name in benchmark.images if name in rows}
+    width = max((len(faces[0]) for faces in rows.values() if faces), default=5 + 2 * FACE_LANDMARKS)
+    return {name: np.array(rows[name], float).reshape(-1, width) for name in benchmark.images if name in rows}

@@ -179,8 +179,8 @@ def test_the_cascade_goes_from_drawings_to_a_detector_and_redoes_only_what_chang
         }
 
     assert changed_by(lr=None) == set()
-    assert changed_by(epochs={**options.epochs, "ONet": 5}) == {"ONet_landmark"}
-    assert changed_by(epochs={**options.epochs, "ONet": 1}) == {"ONet_landmark", "ONet_landmark-1"}
+    assert changed_by(epochs={**options.epochs, "ONet": 5}) == {"model", "ONet_landmark"}
+    assert changed_by(epochs={**options.epochs, "ONet": 1}) == {"model", "ONet_landmark", "ONet_landmark-1"}
     assert (options.model_dir / "superseded/ONet_landmark-1/ONet-5.index").is_file()
     redone = changed_by(epochs={"PNet": 10, "RNet": 5, "ONet": 1})
     assert {"RNet_landmark", "48", "ONet", "ONet_landmark", "ONet_landmark-2"} <= redone

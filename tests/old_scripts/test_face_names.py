@@ -17,7 +17,7 @@ from prepare_data.records import RecordFile
 from prepare_data.tfrecord_utils import _convert_to_example_simple, _process_image_withoutcoder
 from tensorvision.errors import UserError
 from tensorvision.tf1 import tf
-from train_models.training.flipping import random_flip_images
+from train_models.train import random_flip_images
 
 NOISE = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
 

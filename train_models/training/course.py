@@ -11,6 +11,7 @@ from prepare_data.samples import mirror_order
 from tensorvision.distributed import current_cluster
 from tensorvision.support.files import file_digest, fingerprint
 from train_models.MTCNN_config import config
+from train_models.nets.architectures import ARCHITECTURES
 from train_models.training.graph import read_batches
 from train_models.training.training_set import TrainingSet
 
@@ -21,6 +22,7 @@ class Course(Protocol):
     description: str
     digest: str  # Of the samples.
     settings: Mapping[str, Any]  # What else the weights follow from, for `training.json`.
+    side: int  # Of a sample.
     points: int | None  # The landmarks of a landmark sample, if there are any.
     samples_per_epoch: float  # For each worker.
     steps_per_epoch: int
@@ -48,7 +50,7 @@ class RecordCourse:
         self.description = f"{self._set.samples:,} samples"
         self.digest = fingerprint(*(file_digest(file.path) for file in self._set.files))
         self.settings: Mapping[str, Any] = {} if swaps is None else {"mirror": [list(pair) for pair in swaps]}
-        self.points = self._set.points
+        self.side, self.points = ARCHITECTURES[net].side, self._set.points
         self._mirror_order = mirror_order(self.points, swaps)
         self.samples_per_epoch = self._set.samples / current_cluster().size
         self.steps_per_epoch = steps_per_epoch(self._set.samples)

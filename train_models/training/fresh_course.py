@@ -70,6 +70,7 @@ class FreshCourse:
             raise UserError(
                 f"No box is {placing.LEAST_FACE} pixels or more, so {net} has nothing to learn from"
             )
+        self.side = (start.architecture if start else ARCHITECTURES[net]).side
         self.points = None if self._marked is None else material.points
         self._mirror_order = mirror_order(self.points, swaps)
         usual_epochs, workers = DEFAULTS[net].epochs, current_cluster().size
@@ -113,7 +114,7 @@ class FreshCourse:
     @contextlib.contextmanager
     def batches(self, first_step: int, latest: Path | None) -> Iterator[Batch]:
         leg = sum(start <= first_step for start in self._leg_starts) - 1
-        side, worker = ARCHITECTURES[self._net].side, current_cluster().index
+        side, worker = self.side, current_cluster().index
         samples = FreshSamples(
             side,
             self._mix,

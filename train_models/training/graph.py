@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from prepare_data.read_tfrecord_v2 import Batch, read_multi_tfrecords, read_single_tfrecord
 from prepare_data.records import RecordFile
 from prepare_data.sample_order import SampleOrder
-from prepare_data.samples import BACKGROUND, FACE_POINTS
+from prepare_data.samples import BACKGROUND
 from tensorvision.distributed import current_cluster
 from tensorvision.tf1 import tf
 from train_models.MTCNN_config import config
-from train_models.nets.architectures import ARCHITECTURES, PIXEL_MEAN, PIXEL_SCALE
+from train_models.nets.architectures import ARCHITECTURES, PIXEL_MEAN, PIXEL_SCALE, Architecture
 from train_models.weights import STEP_COUNTER
 
 NetFactory = Callable[..., tuple[tf.Tensor, ...]]
@@ -86,11 +86,11 @@ def build_training_graph(
     samples: float,
     base_lr: float,
     color_distort: bool = False,
-    points: int = FACE_POINTS,
+    architecture: Architecture | None = None,
 ) -> TrainingGraph:
     """Add the net, its losses, its update and its summaries to the default graph."""
-    side = ARCHITECTURES[net].side
-    shapes = ((side, side, 3), (), (4,), (2 * points,))
+    architecture = architecture or ARCHITECTURES[net]
+    shapes = ((architecture.side, architecture.side, 3), (), (4,), (2 * architecture.landmarks,))
     inputs = tuple(
         tf.placeholder(tf.float32, [batch_size, *shape], name)
         for name, shape in zip(INPUT_NAMES, shapes, strict=True)

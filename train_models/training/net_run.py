@@ -142,9 +142,10 @@ class NetRun:
             raise UserError("--width would have no effect with --init, whose widths are kept")
         else:
             architecture = (start.architecture if start else usual).resized(self.width, points)
-        if architecture.side != usual.side:
+        if architecture.side != self.course.side:
             raise UserError(
-                f"This {self.net} takes crops of {architecture.side} pixels; samples have {usual.side}"
+                f"This {self.net} takes crops of {architecture.side} pixels, and the samples have {self.course.side}. "
+                "With --steps it gets fresh ones of its own size"
             )
         return architecture
 
@@ -169,7 +170,7 @@ class NetRun:
                 course.samples_per_epoch,
                 self.base_lr,
                 self.color_distort,
-                architecture.landmarks,
+                architecture,
             )
             sess = stack.enter_context(current_cluster().session(training_config(net)))
             sess.run(graph.init_op)
