@@ -11,7 +11,7 @@ TEST = ["hypothesis>=6.150", "pytest>=9.0", "pytest-timeout>=2.4", "pytest-xdist
 
 setup(
     name="mtcnn-kittibox",
-    version="0.1.0",
+    version="0.2.0",
     description="MTCNN-Tensorflow and KittiBox with TensorVision, ported to current TensorFlow",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -49,6 +49,16 @@ setup(
     },
     entry_points={
         "console_scripts": [
+            "mtcnn-detect = Detection.detect:command",
+            "mtcnn-train = train_models.train_cascade:command",
+            "mtcnn-evaluate = Detection.evaluate:command",
+            "mtcnn-export = Detection.export:command",
+            "mtcnn-compare = train_models.compare_checkpoint:command",
+            "kittibox-detect = KittiBox.demo:command",
+            "kittibox-train = KittiBox.train:command",
+            "kittibox-evaluate = KittiBox.evaluate:command",
+            "kittibox-export = KittiBox.export:command",
+            "kittibox-compare = KittiBox.compare_checkpoint:command",
             "tv-train = tensorvision.commands:train",
             "tv-continue = tensorvision.commands:resume",
             "tv-analyze = tensorvision.commands:analyze",

@@ -64,5 +64,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if run_jobs(examine, jobs, arguments.json) else 0
 
 
-if __name__ == "__main__":
+def command() -> None:
     scripting.run(main)
+
+
+if __name__ == "__main__":
+    command()

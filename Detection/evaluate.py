@@ -206,5 +206,9 @@ def publish(score: "Score", arguments: argparse.Namespace) -> None:
         score.plot(arguments.plot)
 
 
-if __name__ == "__main__":
+def command() -> None:
     scripting.run(main)
+
+
+if __name__ == "__main__":
+    command()

@@ -58,5 +58,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(path)
 
 
-if __name__ == "__main__":
+def command() -> None:
     scripting.run(main)
+
+
+if __name__ == "__main__":
+    command()

@@ -60,5 +60,9 @@ def main() -> int:
     return 1 if failures else 0
 
 
-if __name__ == "__main__":
+def command() -> None:
     scripting.run(main)
+
+
+if __name__ == "__main__":
+    command()

@@ -119,5 +119,9 @@ def main() -> None:
         scores.plot(arguments.plot)
 
 
-if __name__ == "__main__":
+def command() -> None:
     scripting.run(main)
+
+
+if __name__ == "__main__":
+    command()

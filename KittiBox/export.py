@@ -80,5 +80,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
 
 
-if __name__ == "__main__":
+def command() -> None:
     scripting.run(main)
+
+
+if __name__ == "__main__":
+    command()

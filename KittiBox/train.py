@@ -20,5 +20,9 @@ def main() -> None:
     train(arguments.hypes, commands.changes_of(arguments), arguments.name, arguments.project, arguments.save)
 
 
-if __name__ == "__main__":
+def command() -> None:
     scripting.run(main)
+
+
+if __name__ == "__main__":
+    command()

@@ -16,6 +16,7 @@ from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.feeding import supervised
 from tensorvision.frame import fine_tuning, plugins, runs, stored_runs
+from tensorvision.frame.environment import log_unset_variables
 from tensorvision.frame.hooks import hooks_of
 from tensorvision.frame.identity import validation_identity
 from tensorvision.frame.plugins import Modules
@@ -153,6 +154,7 @@ def run_training(
     ``tv_graph`` is ``build_training_graph``'s dict, with ``image_pl`` and ``inf_out`` added, and ``tv_sess`` is
     ``start_tv_session``'s. ``feeding``, which the original lacks, runs the input's threads if the caller does not.
     """
+    log_unset_variables()
     task, store = PluginTask(hypes, modules, tv_graph, tv_sess, feeding), store_of(hypes)
     run_loop(task, store, hooks_of(task, store, tv_sess), tv_sess["writer"], start_step)
 

@@ -28,5 +28,9 @@ def main() -> int:
     return compare_checkpoint(arguments.checkpoint).publish(arguments.json)
 
 
-if __name__ == "__main__":
+def command() -> None:
     scripting.run(main)
+
+
+if __name__ == "__main__":
+    command()

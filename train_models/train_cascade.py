@@ -8,5 +8,10 @@ if not __package__:
 
 from train_models.training.commands import run_training
 
-if __name__ == "__main__":
+
+def command() -> None:
     run_training(["PNet", "RNet", "ONet"], __doc__)
+
+
+if __name__ == "__main__":
+    command()

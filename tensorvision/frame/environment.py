@@ -13,6 +13,14 @@ STATUS_LINE = (
     "Step {step}/{total_steps}: loss = {loss_value:.2f}; lr = {lr_value:.2e}; "
     "{sec_per_batch:.3f} sec (per Batch); {examples_per_sec:.1f} imgs/sec"
 )
+_DEFAULTS = {
+    "TV_PLUGIN_DIR": os.path.expanduser(os.path.join("~", "tv-plugins")),
+    "TV_STEP_SHOW": "50",
+    "TV_STEP_EVAL": "250",
+    "TV_STEP_WRITE": "1000",
+    "TV_MAX_KEEP": "10",
+    "TV_STEP_STR": STATUS_LINE,
+}
 
 logger = logging.getLogger(__name__)
 
@@ -31,14 +39,14 @@ class Config:
 
     @classmethod
     def from_environment(cls) -> Config:
-        """Read the variables, logging each one that is unset."""
+        """Read the variables."""
         config = cls(
-            _setting("TV_PLUGIN_DIR", os.path.expanduser(os.path.join("~", "tv-plugins"))),
-            _count("TV_STEP_SHOW", 50),
-            _count("TV_STEP_EVAL", 250),
-            _count("TV_STEP_WRITE", 1000),
-            _count("TV_MAX_KEEP", 10),
-            _setting("TV_STEP_STR", STATUS_LINE),
+            _setting("TV_PLUGIN_DIR"),
+            _count("TV_STEP_SHOW"),
+            _count("TV_STEP_EVAL"),
+            _count("TV_STEP_WRITE"),
+            _count("TV_MAX_KEEP"),
+            _setting("TV_STEP_STR"),
         )
         try:
             config.status_line(0, 1, 1.0, 1.0, 1.0, 1)
@@ -60,14 +68,18 @@ class Config:
         )
 
 
-def _setting(name: str, default: str) -> str:
-    if not os.environ.get(name):
-        logger.info("No environment variable '%s' found. Set to '%s'.", name, default)
-    return os.environ.get(name) or default
+def log_unset_variables() -> None:
+    for name, default in _DEFAULTS.items():
+        if not os.environ.get(name):
+            logger.info("No environment variable '%s' found. Set to '%s'.", name, default)
 
 
-def _count(name: str, default: int) -> int:
-    text = _setting(name, str(default)).strip()
+def _setting(name: str) -> str:
+    return os.environ.get(name) or _DEFAULTS[name]
+
+
+def _count(name: str) -> int:
+    text = _setting(name).strip()
     if not text.isdecimal():
         raise UserError(f"{name} must be a whole number, not {text!r}.")
     return int(text)

@@ -35,7 +35,7 @@ def test_the_three_commands_train_continue_and_analyze(example, tmp_path):
     )
     assert final_variables(run)["Optimizer/Variable"] == 120
     assert "Training from step 0 of 80" in (run / "output.log").read_text()
-    call("analyze", "--logdir", run)
+    assert "No environment variable" not in call("analyze", "--logdir", run)
     assert float((run / "analyse/output.log").read_text().split()[-1]) > 0.85
     assert read_rgb(run / "analyse/images/4.png").shape == (24, 24, 3)
 
