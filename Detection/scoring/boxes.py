@@ -8,7 +8,7 @@ import numpy as np
 
 from Detection.scoring.wider import MATCHING_IOU, average_precision
 from tensorvision.annotations.labels import AnnotatedImage
-from tensorvision.support.boxes import area, best_iou, intersection
+from tensorvision.support.boxes import best_iou, mostly_inside
 
 TRUE, FALSE, EXCUSED = 1, -1, 0
 SCORES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
@@ -51,8 +51,7 @@ class Judged:
         if hits.any():
             examples, first = np.unique(nearest[hits], return_index=True)
             verdicts[np.flatnonzero(hits)[first]], found_at[examples] = TRUE, boxes[hits][first, 4]
-        shared = intersection(boxes, truth.ignored, inclusive=True).max(axis=1, initial=0)
-        verdicts[~hits & (shared >= MATCHING_IOU * area(boxes, inclusive=True)) & (shared > 0)] = EXCUSED
+        verdicts[~hits & mostly_inside(boxes, truth.ignored, inclusive=True)] = EXCUSED
         return cls(truth, boxes, verdicts, found_at)
 
 

@@ -48,7 +48,7 @@ def false_finds(detector: MtcnnDetector, pictures: Pictures, seed: list[int], va
         views["centre"] = views["centre"] @ back[:, :2].T + back[:, 2]
         views["side"] *= np.hypot(*back[0, :2])
         views["angle"] = angle
-        return pool[clear_of_faces(views, pictures.all_boxes[number])][:most]
+        return pool[clear_of_faces(views, pictures, number)][:most]
 
     numbers = np.argsort(pictures.groups, kind="stable").tolist()
     return np.concatenate(

@@ -22,6 +22,7 @@ class Pictures:
     Attributes:
         sizes: Each image's width and height.
         all_boxes: For each image, the N×4 boxes that no background may overlap.
+        ignored: Those of them that are no example. They may be whole crowds, so no background may lie in one either.
         owners, boxes, points: For each example, its image, its box, and its K×2 landmarks if the set has them.
         groups: Each image's group. The images of a group fit in memory together.
     """
@@ -33,9 +34,9 @@ class Pictures:
             -1, 2
         )
         scales = self.sizes / np.reshape(source_sizes, (-1, 2))
-        self.all_boxes = [
-            boxes_of(image)[0] * np.tile(scale, 2) for image, scale in zip(images, scales, strict=True)
-        ]
+        labelled = [(boxes_of(image), np.tile(scale, 2)) for image, scale in zip(images, scales, strict=True)]
+        self.all_boxes = [boxes * scale for (boxes, _), scale in labelled]
+        self.ignored = [boxes[~is_example] * scale for (boxes, is_example), scale in labelled]
         examples = [
             (n, label) for n, image in enumerate(images) for label in image.labels if not label.ignored
         ]

@@ -8,7 +8,7 @@ import numpy as np
 from prepare_data.fresh.pictures import Pictures
 from prepare_data.fresh.views import VIEW, squares_of, upright_views
 from prepare_data.samples import BACKGROUND_IOU
-from tensorvision.support.boxes import best_iou, paired_iou
+from tensorvision.support.boxes import best_iou, mostly_inside, paired_iou
 
 LEAST_FACE = 12
 # Of a view with the square around its face. With the face's own box, a narrow face could never be an example.
@@ -86,8 +86,8 @@ def anywhere(pictures: Pictures, chances: np.ndarray, count: int, rng: np.random
     return jittered(views, Spread(0, 0), rng)
 
 
-def clear_of_faces(views: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Which views of one image are background, given all its N×4 boxes."""
-    return (
-        best_iou(squares_of(views), squares_of(upright_views(0, boxes)), inclusive=True)[0] < BACKGROUND_IOU
-    )
+def clear_of_faces(views: np.ndarray, pictures: Pictures, number: int) -> np.ndarray:
+    """Which views of one image are background."""
+    squares, faces = squares_of(views), squares_of(upright_views(0, pictures.all_boxes[number]))
+    is_apart = best_iou(squares, faces, inclusive=True)[0] < BACKGROUND_IOU
+    return is_apart & ~mostly_inside(squares, pictures.ignored[number], inclusive=True)

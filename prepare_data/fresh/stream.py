@@ -15,6 +15,7 @@ from prepare_data.fresh.pictures import Pictures
 from prepare_data.fresh.placing import FACE_IOU, PART_IOU, Spread
 from prepare_data.fresh.views import box_offsets, cut, landmark_fractions, upright_views
 from prepare_data.samples import BACKGROUND, FACE, LANDMARK, PART, sample_dtype
+from train_models.nets.architectures import FACE_LANDMARKS
 
 _CHUNK_BYTES = 48 * 2**20
 _CHUNKS_PER_GROUP = 8
@@ -58,7 +59,11 @@ class FreshSamples:
 
     @property
     def points(self) -> int:
-        return 5 if self.marked is None or self.marked.points is None else self.marked.points.shape[1]
+        return (
+            FACE_LANDMARKS
+            if self.marked is None or self.marked.points is None
+            else self.marked.points.shape[1]
+        )
 
     @property
     def steps_per_chunk(self) -> int:
@@ -115,7 +120,7 @@ class FreshSamples:
         )
         clear = np.zeros(len(views), bool)
         for number, rows in placing.by_image(views):
-            clear[rows] = placing.clear_of_faces(views[rows], self.pictures.all_boxes[number])
+            clear[rows] = placing.clear_of_faces(views[rows], self.pictures, number)
         return views[np.resize(rng.permutation(np.flatnonzero(clear)), count)]
 
     def _landmark_samples(self, count: int, number: int, rng: np.random.Generator) -> np.ndarray:

@@ -24,6 +24,12 @@ def intersection(first: np.ndarray, second: np.ndarray, inclusive: bool = False)
     return _paired_intersection(first[:, None], second, inclusive)
 
 
+def mostly_inside(boxes: np.ndarray, regions: np.ndarray, inclusive: bool = False) -> np.ndarray:
+    """Which of N boxes have half their area or more in any one of M regions."""
+    shared = intersection(boxes, regions, inclusive).max(axis=1, initial=0)
+    return (shared > 0) & (2 * shared >= area(boxes, inclusive))
+
+
 def paired_iou(first: np.ndarray, second: np.ndarray, inclusive: bool = False) -> np.ndarray:
     """The intersection over union of each box with its partner, by broadcasting; 0 where they share nothing."""
     shared = _paired_intersection(first, second, inclusive)

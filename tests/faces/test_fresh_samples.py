@@ -2,6 +2,7 @@
 
 import itertools
 import tracemalloc
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -93,6 +94,13 @@ def test_each_kind_of_sample_shows_what_its_label_says(samples):
     points = chunk[-2]["landmark"].reshape(-1, 5, 2)
     assert (points[:, 0, 0] < points[:, 1, 0]).all()  # also in the mirrored ones
     assert len({crop.tobytes() for crop in chunk[1]["pixels"]}) == len(chunk[1])
+
+
+def test_nothing_in_an_ignored_crowd_is_background(samples):
+    image = samples.pictures.images[0]
+    crowd = Pictures([replace(image, labels=[image.labels[0]._replace(box=(0, 0, 120, 255), ignored=True)])])
+    windows = views.upright_views(0, np.array([[20, 20, 40, 40], [115, 20, 135, 40], [200, 20, 220, 40]]))
+    assert placing.clear_of_faces(windows, crowd, 0).tolist() == [False, True, True]
 
 
 def test_a_steps_batch_is_the_same_from_wherever_the_run_goes_on(samples):

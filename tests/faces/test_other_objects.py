@@ -15,6 +15,7 @@ from tensorvision.errors import UserError
 from tensorvision.images import write_bgr
 from tensorvision.support.boxes import iou
 from train_models.MTCNN_config import config
+from train_models.training.material import Material
 from train_models.training.options import Options
 from train_models.training.stages import train_stage
 from train_models.weights import load_weights
@@ -60,6 +61,22 @@ def test_boxes_that_give_no_sample_are_counted_and_all_of_them_are_an_error(plat
         UserError, match="None of the 12 boxes can give a sample: 0 are under 20 pixels, and 12 too far"
     ):
         Preparation(plates, tmp_path / "work", fixed_stretch=1).records("PNet")
+
+
+def test_fresh_samples_count_the_boxes_that_are_too_small(plates, tmp_path, caplog):
+    caplog.set_level("INFO")
+    labels = json.loads((path := plates.folder / "annotations.json").read_text())
+
+    def pictures_with_specks(count):
+        for annotation in labels["annotations"][:count]:
+            annotation.update(bbox=[5, 5, 9, 3], keypoints=[])
+        path.write_text(json.dumps(labels))
+        return Material(Preparation(FaceSet(plates.folder), tmp_path)).pictures
+
+    pictures_with_specks(2)
+    assert "2 of 12 boxes are under 12 pixels" in caplog.text
+    with pytest.raises(UserError, match="None of the 12 boxes"):
+        pictures_with_specks(12)
 
 
 @pytest.mark.parametrize(

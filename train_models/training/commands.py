@@ -4,6 +4,7 @@ import argparse
 import itertools
 import logging
 import shlex
+import sys
 from pathlib import Path
 from typing import NoReturn
 
@@ -160,7 +161,7 @@ def _say_what_next(model_dir: Path, log_dir: Path, picture: object) -> None:
     if at_hand:
         depth = ["--last-net", at_hand[-1]] * (len(at_hand) < len(DEFAULTS))
         words = [str(picture), "--weights", str(model_dir), *depth, "--draw", "drawn"]
-        logger.info(f"To try them: python -m Detection.detect {shlex.join(words)}")
+        logger.info(f"To try them: {shlex.join([sys.executable, '-m', 'Detection.detect', *words])}")
 
 
 def run_training(nets: list[str], description: str | None) -> NoReturn:

@@ -19,7 +19,6 @@ from prepare_data.fresh.views import upright_views
 from prepare_data.read_tfrecord_v2 import Batch, queue_samples
 from prepare_data.samples import BACKGROUND, FACE, KINDS, LANDMARK, PART, mirror_order
 from tensorvision.distributed import current_cluster
-from tensorvision.errors import UserError
 from tensorvision.support.boxes import iou
 from tensorvision.support.files import atomic_path, fingerprint
 from tensorvision.support.parallel import parallel_map
@@ -66,10 +65,6 @@ class FreshCourse:
     ) -> None:
         self._net, self._folder, self._earlier, self._start, self._seed = net, folder, earlier, start, seed
         self._pictures, self._marked = material.pictures, material.marked
-        if not placing.face_chances(self._pictures).any():
-            raise UserError(
-                f"No box is {placing.LEAST_FACE} pixels or more, so {net} has nothing to learn from"
-            )
         self.side = (start.architecture if start else ARCHITECTURES[net]).side
         self.points = None if self._marked is None else material.points
         self._mirror_order = mirror_order(self.points, swaps)

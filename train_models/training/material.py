@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass
 
 from prepare_data.fresh.pictures import Pictures
-from prepare_data.fresh.placing import face_chances
+from prepare_data.fresh.placing import LEAST_FACE, face_chances
 from prepare_data.pipeline import Preparation
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.errors import UserError
@@ -48,9 +48,18 @@ class Material:
     @functools.cached_property
     def pictures(self) -> Pictures:
         source = self.preparation.boxes
-        return Pictures(
-            decodable(source.images, Problems(lines=[*source.problems.lines])), self.preparation.stretch
-        )
+        images = decodable(source.images, Problems(lines=[*source.problems.lines]))
+        pictures = Pictures(images, self.preparation.stretch)
+        usable = face_chances(pictures) > 0
+        if not usable.any():
+            raise UserError(
+                f"None of the {len(usable):,} boxes can give a sample: all are under {LEAST_FACE} pixels"
+            )
+        if not usable.all():
+            logger.info(
+                f"{(~usable).sum():,} of {len(usable):,} boxes are under {LEAST_FACE} pixels, and give no sample."
+            )
+        return pictures
 
     @functools.cached_property
     def marked(self) -> Pictures | None:
