@@ -85,7 +85,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def open_benchmark(arguments: argparse.Namespace) -> Any:
-    if not arguments.data.is_dir():
+    if not arguments.list and not arguments.data.is_dir():
         raise UserError(f"{arguments.data}: no such folder; name the data sets' folder with --data")
     if arguments.benchmark == "wider":
         from Detection.scoring.wider import Wider
