@@ -114,7 +114,6 @@ SILENCERS = (
         lambda hypes: _has_other_stock_encoder(hypes, "resnet.py", "resnet18.py"),
         "only the ResNets read it",
     ),
-    Silencer(("data.image_dir",), lambda hypes: all(_is_list(hypes)), "a list names its images itself"),
     Silencer(
         ("data.label_dir",), lambda hypes: not any(_is_list(hypes)), "it is for lists, and the data are none"
     ),

@@ -28,4 +28,4 @@ def listed_frames(path: Path) -> list[str]:
 
 def in_original_validation(stems: Sequence[str]) -> bool:
     """Whether all these frames have the names of the original's validation frames."""
-    return set(stems) <= {f"{number:06}" for number in range(TRAIN_FRAMES, ALL_FRAMES)}
+    return bool(stems) and set(stems) <= {f"{number:06}" for number in range(TRAIN_FRAMES, ALL_FRAMES)}

@@ -16,10 +16,13 @@ from KittiBox import dataset, settings
 from KittiBox.detector import CarDetector
 from KittiBox.evals.identity import validation_set_identity
 from KittiBox.evals.review import validation_loss, worst_pictures
-from KittiBox.evals.runner import DrawnFrames, detect_into
+from KittiBox.evals.runner import DrawnFrames, detect_into, pixels_or_error
 from KittiBox.evals.scores import Scores, score_frames
+from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes, lookup, seed_of
+from tensorvision.images import read_rgb
 from tensorvision.reporting import save_pictures
+from tensorvision.support.parallel import parallel_map
 from tensorvision.tf1 import tf
 
 LEVELS = ("easy", "medium", "hard")
@@ -36,8 +39,9 @@ def check_hypes(hypes: Hypes) -> None:
 
 
 def check_data(hypes: Hypes) -> None:
-    """Read the validation set, so that a missing label file is found before the first step."""
-    dataset.frames_of(hypes, "val")
+    """Read the validation set, so that a missing label file or a damaged image is found before the first step."""
+    for _ in parallel_map(read_rgb, (frame.path for frame in dataset.frames_of(hypes, "val"))):
+        pass
 
 
 def validation_identity(hypes: Hypes) -> str:
@@ -57,7 +61,8 @@ def evaluate(
     run, detector = Path(hypes["dirs"]["output_dir"]), CarDetector(hypes, sess, image_pl, inf_out)
     training = dataset.frames_of(hypes, "train")
     fifth = np.random.default_rng(seed_of(hypes)).permutation(len(training))[: max(len(training) // 5, 1)]
-    splits = {"val": dataset.frames_of(hypes, "val"), "train": [training[index] for index in sorted(fifth)]}
+    whole = [i for i in sorted(fifth) if not isinstance(pixels_or_error(training[i].path), UserError)]
+    splits = {"val": dataset.frames_of(hypes, "val"), "train": [training[index] for index in whole]}
 
     figures, found, scores, names = [], {}, {}, detector.class_names
     for split, frames in splits.items():

@@ -14,12 +14,12 @@ from tensorvision.annotations.kitti import read_kitti_file
 from tensorvision.annotations.labels import Label, Problems
 from tensorvision.errors import UserError
 from tensorvision.support.files import write_text
-from tensorvision.support.media import output_paths
+from tensorvision.support.outputs import numbered_apart
 
 
 def result_names(images: Sequence[Path]) -> list[str]:
     """Each image's ``<stem>.txt``, numbered where stems repeat."""
-    return [path.name for path in output_paths([Path(f"{image.stem}.txt") for image in images], ())]
+    return [path.name for path in numbered_apart(Path(f"{image.stem}.txt") for image in images)]
 
 
 def write_result(path: Path, found: Detections, class_names: Sequence[str]) -> None:

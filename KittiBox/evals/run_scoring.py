@@ -27,7 +27,9 @@ RUN_FILES = (
     "model.ckpt*",
     "output.log",
     "events.out.*",
-    "model_files/*",
+    "hypes.json",
+    "*/hypes.json",
+    "*/*.py",
     "best/*",
     "*_out/**/*",
 )

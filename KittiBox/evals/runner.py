@@ -35,7 +35,9 @@ def detect_into(
     ``writing`` gives the path to write each file at. An unreadable image is an error, once the others are done.
     """
     chosen = (shard or Shard()).select(list(zip(images, result_names(images), strict=True)))
-    decoded = parallel_map(_read, (image for image, _ in chosen), threads=1)  # reads ahead of the net
+    decoded = parallel_map(
+        pixels_or_error, (image for image, _ in chosen), threads=1
+    )  # reads ahead of the net
     shown, failures = [], []
     for (_, name), rgb in progress(
         zip(chosen, decoded, strict=True), "Detecting", len(chosen), unit="frame", leave=False
@@ -54,7 +56,8 @@ def detect_into(
     return shown
 
 
-def _read(image: Path) -> np.ndarray | UserError:
+def pixels_or_error(image: Path) -> np.ndarray | UserError:
+    """The RGB pixels of a file, or why it has none."""
     try:
         return read_rgb(image)
     except UserError as error:

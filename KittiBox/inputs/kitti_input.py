@@ -11,6 +11,7 @@ import threading
 
 from KittiBox import dataset, settings
 from KittiBox.inputs.samples import Samples, trained_labels
+from KittiBox.memory import require_memory
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.distributed import current_cluster
 from tensorvision.feeding import start_feeding
@@ -26,7 +27,8 @@ check_hypes = settings.complete
 
 
 def check_data(hypes: Hypes) -> None:
-    """Read the training set, so that what is wrong with it is known before the graph is built."""
+    """Check the memory and read the training set, so that what is wrong is known before the graph is built."""
+    require_memory(hypes, CAPACITY)
     dataset.require_examples(hypes, dataset.frames_of(hypes, "train"))
 
 

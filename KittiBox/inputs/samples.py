@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Sequence
 
 import cv2
@@ -13,10 +14,13 @@ from KittiBox.inputs.augmentation import View, augment
 from KittiBox.inputs.grid import encode, mirror
 from KittiBox.settings import class_numbers, type_key
 from tensorvision.annotations.labels import AnnotatedImage, Label
+from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes, lookup, seed_of
 from tensorvision.images import read_rgb
 
 CACHED_BYTES = 15 * 10**8  # as many resized images as fit in this are decoded only once
+
+logger = logging.getLogger(__name__)
 
 
 def resize_for_net(hypes: Hypes, rgb: np.ndarray) -> np.ndarray:
@@ -39,13 +43,14 @@ class Samples:
         self._seed = 0 if lookup(hypes, "data.truncate_data") else seed_of(hypes)
         self._cached_frames = CACHED_BYTES // (3 * hypes["image_height"] * hypes["image_width"])
         self._cached_image = functools.cache(self._read_image)
+        self._damaged: set[int] = set()
         self._epoch = functools.lru_cache(4)(self._draw_epoch)
 
     def at(self, position: int, stream: int = 0) -> tuple[np.ndarray, ...]:
         """The sample at a position of a stream."""
         epoch, place = divmod(position, len(self._frames))
         order, mirrored = self._epoch(stream, epoch)
-        view = self._view(order[place], mirrored[place] and self._hypes["solver"]["use_jitter"])
+        view = self._whole_view(order, place, mirrored[place] and self._hypes["solver"]["use_jitter"])
         if self._hypes.get("augment"):
             view = augment(self._hypes, view, np.random.default_rng([self._seed, stream, epoch, place + 1]))
         return self._encoded(view)
@@ -61,6 +66,21 @@ class Samples:
         objects = view.classes > 0
         targets = encode(sized, view.boxes[objects], view.classes[objects], view.boxes[~objects])
         return view.image.astype(np.float32), *targets
+
+    def _whole_view(self, order: list[int], place: int, mirrored: bool) -> View:
+        """The frame at a place in an epoch or, if its file turns out to be damaged, the next whole one."""
+        for step in range(len(order)):
+            index = order[(place + step) % len(order)]
+            try:
+                if index not in self._damaged:
+                    return self._view(index, mirrored)
+            except UserError as error:
+                self._damaged.add(index)
+                # A file that has gone, or most of the set, is more likely a fault of the disk.
+                if not self._frames[index].path.is_file() or 2 * len(self._damaged) > len(order):
+                    raise
+                logger.warning("%s. Training skips it.", error)
+        raise UserError("None of the training images can be read.")
 
     def _view(self, index: int, mirrored: bool) -> View:
         hypes, frame = self._hypes, self._frames[index]

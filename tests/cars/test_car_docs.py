@@ -15,7 +15,7 @@ from car_helpers import ROOT, quick_hypes
 from KittiBox.kitti_archives import IMAGES, LABELS
 from tensorvision import commands
 from tensorvision.images import read_rgb
-from tensorvision.support.media import video_writer
+from tensorvision.support.video import video_writer
 
 CONSOLE_SCRIPTS = {
     "tv-train": commands._train,
