@@ -1,11 +1,10 @@
 """The face nets' training steps, data preparation and mining."""
 
-import contextlib
 import functools
-import io
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -93,17 +92,16 @@ def preparation(setting: Setting) -> Iterator[Result]:
             cv2.imread(path)
 
     def crops() -> None:
-        steps = Preparation(faces, next(folders))
+        steps = Preparation(replace(faces), next(folders))  # A new set has not read its labels yet.
         steps.run(steps.crops_step("PNet"))
         steps.run(steps.landmarks_step("PNet"))
 
     contenders = {
         "crops": crops,
-        "records": lambda: Preparation(faces, next(folders)).records("PNet"),
+        "records": lambda: Preparation(replace(faces), next(folders)).records("PNet"),
         "decode": decode,
     }
-    with contextlib.redirect_stdout(io.StringIO()):
-        seconds = interleave({name: timed(work) for name, work in contenders.items()}, 3)
+    seconds = interleave({name: timed(work) for name, work in contenders.items()}, 3)
     files = [path for path in (setting.scratch / "work0").rglob("*") if path.is_file()]
     size = f"{len(files)} files, {sum(path.stat().st_size for path in files) / 1e6:.0f} MB"
     baseline = f"cv2.imread of the {len(paths):,} images", seconds["decode"]
@@ -135,8 +133,7 @@ def mining_time(setting: Setting) -> Iterator[Result]:
 
     for last_net, net in itertools.pairwise(ARCHITECTURES):
         contenders = {"mine": functools.partial(mine, net), "detect": functools.partial(detect, last_net)}
-        with contextlib.redirect_stdout(io.StringIO()):
-            seconds = interleave({name: timed(work) for name, work in contenders.items()}, 2)
+        seconds = interleave({name: timed(work) for name, work in contenders.items()}, 2)
         yield Result(
             f"Mining for {net}, {len(images)} images", seconds["mine"], "detection alone", seconds["detect"]
         )
@@ -145,22 +142,28 @@ def mining_time(setting: Setting) -> Iterator[Result]:
 def growth(setting: Setting) -> Iterator[Result]:
     """Whole commands on a tenth of the images, and on all of them."""
     images = FaceSet(setting.data / "faces").read_boxes(Problems())[:640]
-    commands = {
-        "tensorvision/check_data.py": lambda work: ["--sheet", work / "sheet.jpg"],
+    weights, folders = setting.weights, _fresh_folders(setting)
+    commands: dict[str, Callable[[Path], list[object]]] = {
+        "tensorvision/check_data.py": lambda work: [
+            "--sheet",
+            work / "sheet.jpg",
+            "--json",
+            work / "read.json",
+        ],
         "prepare_data/gen_PNet_tfrecords.py": lambda work: ["--work", work],
-        "prepare_data/gen_hard_example.py": lambda work: [
-            "--work",
+        "prepare_data/gen_hard_example.py --net ONet": lambda work: ["--work", work, "--weights", weights],
+        "Detection/evaluate.py boxes": lambda work: ["--weights", weights, "--misses", work],
+        "train_models/train_PNet.py --steps 900": lambda work: [
+            "--model-dir",
             work,
-            "--net",
-            "ONet",
-            "--weights",
-            setting.weights,
+            "--log-dir",
+            work / "logs",
         ],
     }
-    for (name, arguments), folders in zip(commands.items(), itertools.repeat(_fresh_folders(setting))):
+    for name, arguments in commands.items():
         small, large = (
             script(
-                name,
+                *name.split(),
                 "--annotations",
                 _annotation_file(setting.scratch / f"{step}.txt", images[::step]),
                 *arguments(next(folders)),
