@@ -31,6 +31,7 @@ setup(
         "pillow>=12.0",
         "pillow-heif>=1.9",
         "platformdirs>=4.3",
+        "psutil>=7.0",
         "pyyaml>=6.0",
         "requests>=2.32",
         "safetensors>=0.5",
@@ -45,7 +46,7 @@ setup(
         "export": EXPORT,
         "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
         "test": TEST,
-        "dev": [*EXPORT, *TEST, "mypy", "ruff", "types-PyYAML", "types-requests"],
+        "dev": [*EXPORT, *TEST, "mypy", "ruff", "types-psutil", "types-PyYAML", "types-requests"],
     },
     entry_points={
         "console_scripts": [

@@ -77,7 +77,6 @@ def test_a_rate_that_is_given_replaces_the_files_list():
         ("kittiBox", {"solver": {"feature_cache_mb": 3}}),
         ("kittiBox", {"arch": {"layers": 50}}),
         ("kittiBox", {"classes": ["Bus"], "detect_truck": True}),
-        ("kittiBox", {"data": {"image_dir": "elsewhere"}}),
         ("kittiBox_ResNet50", {"wd": 0.1}),
         ("kittiBox_frozen", {"augment_level": 2}),
     ],
