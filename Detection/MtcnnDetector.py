@@ -1,8 +1,8 @@
 """The MTCNN cascade, following MTCNN-Tensorflow's `Detection/MtcnnDetector.py` (MIT licence).
 
 An image is a path, a PIL image or a uint8 array, which is BGR unless `order="RGB"` says otherwise.
-A box is `x1 y1 x2 y2 score`, with both ends included. Landmarks are x y pairs: left
-eye, right eye, nose, left and right mouth corner. They are NaN if the last net was trained without any.
+A box is `x1 y1 x2 y2 score`, with both ends included. Landmarks are the last net's x y pairs. A face has five:
+left eye, right eye, nose, left and right mouth corner. They are NaN if the last net was trained without any.
 """
 
 import functools
@@ -11,15 +11,26 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from Detection.candidates import Candidates
-from Detection.framing import Faces, Finder, clipped, find_at_any_rotation, find_padded, largest
+from Detection.framing import (
+    Faces,
+    Finder,
+    clipped,
+    find_at_any_rotation,
+    find_padded,
+    find_stretched,
+    largest,
+    rescaled,
+)
 from Detection.nms import suppress
 from Detection.old_methods import OldMethods
-from Detection.proposal import propose, pyramid_scales
+from Detection.proposal import propose
 from Detection.refinement import crop_windows, refine
-from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, check_settings
+from Detection.settings import LARGEST_STRETCH, MIN_FACE_SIZE, SCALE_FACTOR, check_settings
+from Detection.stretch import stretched
 from Detection.workers import occupying_a_core
 from tensorvision.errors import UserError
 from tensorvision.images import ImageLike, as_pixels, is_one_image
@@ -43,7 +54,7 @@ class MtcnnDetector(OldMethods):
         threshold: The score that a face must exceed at each net.
         scale_factor: Each level of the image pyramid is this much the size of the one before.
         slide_window: Has no effect, as in the original.
-        any_rotation, padding, clip, largest_only, threads: See `load_detector`. The original has none of them.
+        any_rotation, padding, clip, largest_only, threads, stretch: See `load_detector`. The original has none of them.
 
     Attributes:
         skipped_candidates: How many candidates so far were inside out or outside their image.
@@ -63,6 +74,7 @@ class MtcnnDetector(OldMethods):
         clip: bool = False,
         largest_only: bool = False,
         threads: int | None = None,
+        stretch: float = 1.0,
     ) -> None:
         if not 1 <= len(detectors) <= 3 or detectors[0] is None:
             raise UserError("detectors must be [PNet, RNet, ONet]; only the later two may be None")
@@ -72,12 +84,13 @@ class MtcnnDetector(OldMethods):
         self.scale_factor = scale_factor
         self.any_rotation, self.padding = any_rotation, padding
         self.clip, self.largest_only, self.threads = clip, largest_only, threads
+        self.stretch = stretch
         self.skipped_candidates = 0
         self._counting = threading.Lock()
         self._check_settings()
 
     def detect(self, img: ImageLike, order: str = "BGR") -> Faces:
-        """The faces of one image, best first: boxes N×5 and landmarks N×10. Arrays may be grey or have alpha."""
+        """The faces of one image, best first: boxes N×5 and landmarks N×2n. Arrays may be grey or have alpha."""
         return self._detect(img, order, self.threads)
 
     def detect_stream(self, images: Iterable[ImageLike], order: str = "BGR") -> Iterator[Faces]:
@@ -93,21 +106,28 @@ class MtcnnDetector(OldMethods):
 
     def detect_pnet(self, im: ImageLike) -> StageResult:
         """PNet's boxes before regression, the same after it, and None."""
-        with occupying_a_core(self.threads):
-            faces = self._pnet(_as_bgr(im))
-        return faces.boxes_before(), faces.boxes(), None
+        return *self._stage(lambda image, _: self._pnet(image), im, ())[:2], None
 
     def detect_rnet(self, im: ImageLike, dets: np.ndarray) -> StageResult:
         """Of PNet's boxes `dets`, those that RNet keeps: before regression, after it, and None."""
-        with occupying_a_core(self.threads):
-            faces = self._rnet(_as_bgr(im), dets)
-        return faces.boxes_before(), faces.boxes(), None
+        return *self._stage(self._rnet, im, dets)[:2], None
 
     def detect_onet(self, im: ImageLike, dets: np.ndarray) -> StageResult:
         """Of RNet's boxes `dets`, those that ONet keeps: before regression, after it, and their landmarks."""
+        return self._stage(self._onet, im, dets)
+
+    def _stage(
+        self, net: Callable[[np.ndarray, np.ndarray], Candidates], im: ImageLike, dets: ArrayLike
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        self._check_settings()
+        image, boxes = _as_bgr(im), np.asarray(dets, np.float64)
+        seen = stretched(image, self.stretch)
+        if len(boxes):
+            boxes = rescaled((boxes, boxes[:, :0]), image.shape, seen.shape)[0]
         with occupying_a_core(self.threads):
-            faces = self._onet(_as_bgr(im), dets)
-        return faces.boxes_before(), faces.boxes(), faces.landmarks()
+            faces = net(seen, boxes)
+        windows, _ = rescaled((faces.boxes_before(), faces.landmarks()), seen.shape, image.shape)
+        return windows, *rescaled((faces.boxes(), faces.landmarks()), seen.shape, image.shape)
 
     def _sharing_threads(self, order: str) -> Callable[[ImageLike], Faces]:
         """`detect` for a pool that already has as many threads as are allowed."""
@@ -116,7 +136,7 @@ class MtcnnDetector(OldMethods):
     def _detect(self, img: ImageLike, order: str, threads: int | None) -> Faces:
         self._check_settings()
         image = _as_bgr(img, order)
-        find: Finder = self._cascade
+        find: Finder = functools.partial(find_stretched, self._cascade, self.stretch)
         if self.any_rotation:
             find = functools.partial(find_at_any_rotation, find)
         with occupying_a_core(threads):
@@ -134,13 +154,16 @@ class MtcnnDetector(OldMethods):
         return faces.boxes(), faces.landmarks()
 
     def _check_settings(self) -> None:
+        """They are public attributes, so each call checks them."""
+        if not 1 / LARGEST_STRETCH <= self.stretch <= LARGEST_STRETCH:
+            raise UserError(
+                f"the stretch must be from {1 / LARGEST_STRETCH} to {LARGEST_STRETCH}, not {self.stretch}"
+            )
         depth = 3 if self.onet_detector is not None else 2 if self.rnet_detector is not None else 1
         check_settings(self.min_face_size, self.scale_factor, self.thresh, depth, self.padding, self.threads)
 
     def _pnet(self, image: np.ndarray) -> Candidates:
-        self._check_settings()  # They are public attributes.
-        scales = pyramid_scales(image.shape[0], image.shape[1], self.min_face_size, self.scale_factor)
-        return propose(self.pnet_detector, image, scales, self.thresh[0])
+        return propose(self.pnet_detector, image, self.min_face_size, self.scale_factor, self.thresh[0])
 
     def _rnet(self, image: np.ndarray, boxes: np.ndarray) -> Candidates:
         return self._refine(self.rnet_detector, 24, image, boxes, self.thresh[1]).suppressed(RNET_OVERLAP)
@@ -155,7 +178,7 @@ class MtcnnDetector(OldMethods):
         if detector is None:
             raise UserError("this detector was made without that stage's net")
         if not len(boxes):
-            return Candidates.none()
+            return Candidates.none(detector)
         windows = crop_windows(np.asarray(boxes, np.float64), *image.shape[:2])
         with self._counting:
             self.skipped_candidates += len(boxes) - len(windows)

@@ -24,11 +24,13 @@ def load_detector(
     clip: bool = False,
     largest_only: bool = False,
     threads: int | None = None,
+    stretch: float | None = None,
 ) -> "cascade.MtcnnDetector":
-    """Return an `MtcnnDetector`. TensorFlow is imported by this call, and not before.
+    """Return an `MtcnnDetector`. TensorFlow is imported only if the weights are checkpoints.
 
     Args:
-        weights: "paper", "2017" or "2018", which are downloaded on first use, or a folder of weights.
+        weights: "paper", "2017" or "2018", which are downloaded on first use, a folder of weights, or the folder
+            of an ONNX export.
         min_face_size: The side of the smallest face to look for, in pixels.
         scale_factor: Each level of the image pyramid is this much the size of the one before.
         thresholds: The score that a face must exceed at PNet, RNet and ONet. By default, the weights' own.
@@ -38,6 +40,7 @@ def load_detector(
         clip: Cut boxes to the image.
         largest_only: Give only the largest face, still as one row.
         threads: The most threads that a call may detect on. By default, one for each core.
+        stretch: Detect in images made this many times as wide for their height. By default, the weights' own.
     """
     nets = nets_up_to(last_net)
     check_settings(min_face_size, scale_factor, thresholds, len(nets), padding, threads)
@@ -45,21 +48,22 @@ def load_detector(
     from Detection.detector import Detector
     from Detection.fcn_detector import FcnDetector
     from Detection.MtcnnDetector import MtcnnDetector
-    from train_models.mtcnn_model import NET_FACTORIES
-    from train_models.nets.architectures import ARCHITECTURES
-    from train_models.weights import thresholds_of
+    from Detection.net_sources import load_net
+    from train_models.weights import settings_of
 
-    thresholds = thresholds_of(weights) if thresholds is None else thresholds
-    proposer = FcnDetector(NET_FACTORIES["PNet"], weights)
-    refiners = [Detector(NET_FACTORIES[net], ARCHITECTURES[net].side, 256, weights) for net in nets[1:]]
+    first, *later = (load_net(weights, net) for net in nets)
+    settings = settings_of(weights)
+    proposer = FcnDetector(None, first)
+    refiners = [Detector(None, net.architecture.side, 256, net) for net in later]
     return MtcnnDetector(
         [proposer, *refiners],
         min_face_size,
-        threshold=thresholds,
+        threshold=settings.thresholds if thresholds is None else thresholds,
         scale_factor=scale_factor,
         any_rotation=any_rotation,
         padding=padding,
         clip=clip,
         largest_only=largest_only,
         threads=threads,
+        stretch=settings.stretch if stretch is None else stretch,
     )

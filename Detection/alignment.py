@@ -27,12 +27,12 @@ def align_face(
 
     Args:
         image: H×W×3 pixels in any channel order.
-        box: `x1 y1 x2 y2`. Without landmarks, the crop is the upright square around it.
-        landmarks: Five x y pairs, or NaN.
+        box: `x1 y1 x2 y2`. Without five landmarks, the crop is the upright square around it.
+        landmarks: Its x y pairs, or NaN.
         size: The side of the crop. The template is scaled with it.
     """
-    points = np.reshape(landmarks, (5, 2))
-    if np.isfinite(points).all() and np.ptp(points, axis=0).any():
+    points = np.reshape(landmarks, (-1, 2))
+    if points.shape == TEMPLATE.shape and np.isfinite(points).all() and np.ptp(points, axis=0).any():
         matrix = similarity_transform(points, TEMPLATE * size / CROP_SIZE)
     else:
         corners = np.reshape(box[:4], (2, 2))

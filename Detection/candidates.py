@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from Detection.nms import suppress
+from train_models.nets.architectures import FACE_LANDMARKS
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """N windows `x1 y1 x2 y2`, and what a net made of each: a score, 4 box offsets and 10 landmark fractions."""
+    """N windows `x1 y1 x2 y2`, and what a net made of each: a score, 4 box offsets and 2n landmark fractions."""
 
     windows: np.ndarray
     scores: np.ndarray
@@ -17,8 +18,10 @@ class Candidates:
     shapes: np.ndarray
 
     @classmethod
-    def none(cls) -> "Candidates":
-        return cls(np.empty((0, 4)), np.empty(0), np.empty((0, 4)), np.empty((0, 10)))
+    def none(cls, detector: object) -> "Candidates":
+        """No candidates, with as many landmarks as `detector` gives."""
+        landmarks = getattr(getattr(detector, "net", None), "landmarks", FACE_LANDMARKS)
+        return cls(np.empty((0, 4)), np.empty(0), np.empty((0, 4)), np.empty((0, 2 * landmarks)))
 
     def __getitem__(self, rows: np.ndarray) -> "Candidates":
         return Candidates(self.windows[rows], self.scores[rows], self.offsets[rows], self.shapes[rows])

@@ -1,6 +1,7 @@
 """Find faces in images, folders, videos and streams, and write a line of JSON for each image or frame."""
 
 import functools
+import importlib.util
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,9 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from Detection.media_detection import find_faces, plan_jobs
     from tensorvision.support.media_detection import check_json, run_jobs
+    from train_models.weights import needs_tensorflow
 
     jobs = plan_jobs(arguments.inputs, arguments.draw, arguments.crops)
-    import_tensorflow()
+    if needs_tensorflow(arguments.weights) and importlib.util.find_spec("tensorflow"):
+        import_tensorflow()
     weights = weight_files(arguments.weights, arguments.last_net)
     check_json(arguments.json, [*(job.file.path for job in jobs), *weights])
     detector = load_detector(

@@ -10,7 +10,7 @@ SMALLEST_LABELLED_FACE = 40  # In line widths. Labels would hide a crowd.
 
 
 def draw_faces(image: np.ndarray, boxes: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """A copy of an H×W×3 uint8 BGR image with N×5 boxes, their scores and N×10 landmarks drawn on it."""
+    """A copy of an H×W×3 uint8 BGR image with N×5 boxes, their scores and N×2n landmarks drawn on it."""
     picture = image.copy()
     unit = max(round(min(image.shape[:2]) / 700), 1)
     for box, points in zip(boxes, landmarks, strict=True):
@@ -20,7 +20,7 @@ def draw_faces(image: np.ndarray, boxes: np.ndarray, landmarks: np.ndarray) -> n
         if is_large:
             _label(picture, f"{box[4]:.3f}", x1 - unit, y1, unit)
         if np.isfinite(points).all():
-            for x, y in np.round(points).astype(int).reshape(5, 2).tolist():
+            for x, y in np.round(points).astype(int).reshape(-1, 2).tolist():
                 cv2.circle(picture, (x, y), max((x2 - x1) // 40, 1), LANDMARK_COLOUR, -1, cv2.LINE_AA)
     return picture
 

@@ -9,6 +9,7 @@ if not __package__:
 
 from Detection.arguments import add_weights_argument
 from Detection.settings import nets_up_to
+from tensorvision.errors import UserError
 from tensorvision.graphs.export_description import SUFFIXES, check_destination, require_packages
 from tensorvision.support import scripting
 from tensorvision.support.files import PathLike
@@ -17,7 +18,8 @@ from tensorvision.support.outputs import OutputFolder
 
 def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net: str = "ONet") -> list[Path]:
     """Write `<folder>/<Net>.<format>` with a JSON file beside each, or `det{1,2,3}.npy`. Returns the models."""
-    require_packages(file_format)
+    if file_format != "onnx":  # These nets need no converter for it.
+        require_packages(file_format)
     names = nets_up_to(last_net)
     if file_format == "npy":
         paths = [Path(folder, f"det{number + 1}.npy") for number in range(len(names))]
@@ -31,16 +33,20 @@ def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net:
     from Detection.facenet_layout import facenet_layers, write_layers
     from Detection.frozen_nets import freeze_net
     from tensorvision.graphs.export import export_model
-    from train_models.weights import load_weights
+    from train_models.weights import load_weights, settings_of
 
     nets = [load_weights(weights, name) for name in names]
     if file_format == "npy":
+        if settings_of(weights).stretch != 1:
+            raise UserError(
+                f"{weights}: these nets need stretched images, which facenet's aligner does not make"
+            )
         for path, layers in zip(paths, list(map(facenet_layers, nets)), strict=True):
             with outputs.writing(path) as partial:
                 write_layers(layers, partial)
     else:
         for path, net in zip(paths, nets, strict=True):
-            export_model(freeze_net(net, for_opencv=file_format == "pb"), file_format, path)
+            export_model(freeze_net(net, file_format == "pb", settings_of(weights)), file_format, path)
     return paths
 
 

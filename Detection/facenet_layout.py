@@ -4,15 +4,16 @@ Those keep the paper's conventions: transposed RGB images, and five x and then f
 """
 
 import pickle
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike, atomic_path
-from train_models.nets.architectures import ARCHITECTURES
-from train_models.nets.caffe_weights import LANDMARK_ORDER, layer_scopes
-from train_models.weights import NetWeights
+from train_models.nets.architectures import ARCHITECTURES, Architecture, Conv, Dense, Pool
+from train_models.nets.caffe_weights import LANDMARK_ORDER
+from train_models.nets.net_weights import NetWeights
 
 Layers = dict[str, dict[str, np.ndarray]]
 
@@ -20,23 +21,19 @@ Layers = dict[str, dict[str, np.ndarray]]
 def facenet_layers(weights: NetWeights) -> Layers:
     """One net's variables, by facenet's names of layers and parameters."""
     architecture, variables = weights.architecture, weights.variables
-    if architecture.trunk != ARCHITECTURES[architecture.name].trunk:
-        raise UserError(
-            f"this {architecture.name} was trained with other pooling than facenet's aligner has, "
-            "as the 2017 weights were"
-        )
+    _check_layers(architecture)
     if architecture.name == "ONet" and not weights.has_landmarks:
         raise UserError("this ONet was trained without landmarks, which facenet's aligner always reads")
     layers: Layers = {}
-    trunk = layer_scopes(architecture)
-    for number, scope in enumerate(trunk, 1):
-        biases = variables[f"{scope}/biases"]
+    trunk = [layer for layer in architecture.layers if not isinstance(layer, Pool)]
+    for number, layer in enumerate(trunk, 1):
+        scope, biases = layer.name, variables[f"{layer.name}/biases"]
         layers[f"conv{number}"] = {
-            "weights": _transposed(scope, variables[f"{scope}/weights"]),
+            "weights": _transposed(number, variables[f"{scope}/weights"]),
             "biases": biases,
         }
         # A ReLU is a PReLU of slope 0.
-        alphas = variables.get(f"{scope}/alphas", np.zeros_like(biases))
+        alphas = variables.get(f"{scope}/alphas", np.full_like(biases, layer.slope))
         layers[f"{'PReLU' if architecture.name == 'PNet' else 'prelu'}{number}"] = {"alpha": alphas}
     for number, scope in enumerate(architecture.heads[: 3 if architecture.name == "ONet" else 2], 1):
         order = np.argsort(LANDMARK_ORDER) if number == 3 else slice(None)
@@ -44,6 +41,22 @@ def facenet_layers(weights: NetWeights) -> Layers:
             kind: variables[f"{scope}/{kind}"][..., order] for kind in ("weights", "biases")
         }
     return layers
+
+
+def _check_layers(architecture: Architecture) -> None:
+    def outline(layer: Conv | Pool | Dense) -> object:
+        if isinstance(layer, Pool) or layer.activation not in ("prelu", "relu", "leaky_relu"):
+            return replace(layer, name="")
+        return replace(layer, name="", activation="prelu", slope=0.0)
+
+    usual = ARCHITECTURES[architecture.name]
+    if (architecture.side, *map(outline, architecture.layers)) != (usual.side, *map(outline, usual.layers)):
+        raise UserError(
+            f"this {architecture.name} has other pooling or other layers than facenet's aligner, "
+            "as the 2017 weights have"
+        )
+    if architecture.name == "ONet" and architecture.landmarks not in (0, usual.landmarks):
+        raise UserError(f"this ONet has {architecture.landmarks} landmarks, and facenet's aligner reads five")
 
 
 def write_layers(layers: Layers, path: PathLike) -> None:
@@ -64,7 +77,7 @@ class _PortablePickler(pickle.Pickler):
         return np.ndarray, (value.shape, value.dtype.str, bytearray(value.tobytes()))
 
 
-def _transposed(scope: str, weights: np.ndarray) -> np.ndarray:
-    if scope == "fc1":
+def _transposed(number: int, weights: np.ndarray) -> np.ndarray:
+    if weights.ndim == 2:
         return weights.reshape(3, 3, -1).swapaxes(0, 1).reshape(weights.shape)
-    return np.ascontiguousarray((weights[:, :, ::-1] if scope == "conv1" else weights).swapaxes(0, 1))
+    return np.ascontiguousarray((weights[:, :, ::-1] if number == 1 else weights).swapaxes(0, 1))

@@ -1,4 +1,4 @@
-"""Looking at an image turned or padded, and bringing the faces back into its own pixels."""
+"""Looking at an image turned, padded or stretched, and bringing the faces back into its own pixels."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from Detection.nms import suppress
+from Detection.stretch import stretched
 from tensorvision.support.boxes import area
 
 Faces = tuple[np.ndarray, np.ndarray]
@@ -24,6 +25,24 @@ def find_padded(find: Finder, padding: float, image: np.ndarray) -> Faces:
     return boxes[reaches_in], landmarks[reaches_in] - margin
 
 
+def find_stretched(find: Finder, stretch: float, image: np.ndarray) -> Faces:
+    """`find` on the image made this many times as wide for its height."""
+    seen = stretched(image, stretch)
+    return rescaled(find(seen), seen.shape, image.shape)
+
+
+def rescaled(faces: Faces, shape: tuple[int, ...], new_shape: tuple[int, ...]) -> Faces:
+    """Faces in an image of one height and width, as faces in that image resized to another."""
+    if shape[:2] == new_shape[:2]:
+        return faces
+    boxes, landmarks = (np.array(each, np.float64) for each in faces)
+    factors = np.divide(new_shape[1::-1], shape[1::-1])
+    # A box holds its last pixel, and a landmark is a pixel's centre.
+    boxes[:, :2] *= factors
+    boxes[:, 2:4] = (boxes[:, 2:4] + 1) * factors - 1
+    return boxes, (landmarks + 0.5) * np.resize(factors, landmarks.shape[1]) - 0.5
+
+
 def find_at_any_rotation(find: Finder, image: np.ndarray) -> Faces:
     """`find` at each quarter turn. Of a face that is found at several, the best score counts."""
     found = [find(image)]
@@ -38,11 +57,11 @@ def find_at_any_rotation(find: Finder, image: np.ndarray) -> Faces:
 def turn_back(faces: Faces, turns: int, shape: tuple[int, ...]) -> Faces:
     """Faces in `np.rot90(image, turns)`, which has this height and width, as faces in the image."""
     boxes, landmarks = faces
-    points = np.hstack([boxes[:, :4], landmarks]).reshape(-1, 7, 2)
+    points = np.hstack([boxes[:, :4], landmarks]).reshape(len(boxes), 2 + landmarks.shape[1] // 2, 2)
     for turn in range(turns):
         points = np.stack([shape[turn % 2] - 1 - points[..., 1], points[..., 0]], axis=-1)
     corners = np.sort(points[:, :2], axis=1).reshape(-1, 4)
-    return np.column_stack([corners, boxes[:, 4]]), points[:, 2:].reshape(-1, 10)
+    return np.column_stack([corners, boxes[:, 4]]), points[:, 2:].reshape(landmarks.shape)
 
 
 def clipped(faces: Faces, shape: tuple[int, ...]) -> Faces:

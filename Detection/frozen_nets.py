@@ -2,23 +2,24 @@
 
 import numpy as np
 
-from Detection.inference_graph import build_features, linear, portable_prelu
+from Detection.inference_graph import build_features, linear
 from Detection.networks import normalise
+from Detection.onnx_graph import net_model
 from tensorvision.graphs.checkpoints import assign_variables
 from tensorvision.graphs.export_description import FrozenModel, Port, Sample
 from tensorvision.tf1 import new_graph, on_cpu, session_config, tf
 from train_models.mtcnn_model import build_heads
 from train_models.nets.architectures import PIXEL_MEAN, PIXEL_SCALE
-from train_models.weights import NetWeights
+from train_models.nets.detector_settings import DetectorSettings
+from train_models.nets.exported_nets import INPUT, OUTPUTS, describe_net
+from train_models.nets.net_weights import NetWeights
 
-INPUT = "image"
-OUTPUTS = {
-    "cls_prob": "The probabilities of background and of a face",
-    "bbox_pred": "What to add to the window's x1, y1, x2, y2, in its widths and heights; width = x2 - x1 + 1",
-    "landmark_pred": (
-        "x, y of the left eye, right eye, nose, left and right mouth corner; x = x1 + width * value - 1"
-    ),
-}
+MEANINGS = (
+    "The probabilities of background and of a face",
+    "What to add to the window's x1, y1, x2, y2, in its widths and heights; width = x2 - x1 + 1",
+    "x, y of each landmark, in the order of the labels; x = x1 + width * value - 1. "
+    "A face's five are the left eye, right eye, nose, left and right mouth corner",
+)
 PREPROCESSING = {
     "layout": "NHWC",
     "channels": "BGR",
@@ -29,7 +30,9 @@ PREPROCESSING = {
 
 
 @on_cpu()
-def freeze_net(weights: NetWeights, for_opencv: bool = False) -> FrozenModel:
+def freeze_net(
+    weights: NetWeights, for_opencv: bool = False, settings: DetectorSettings | None = None
+) -> FrozenModel:
     """One net with a free batch size, and for PNet a free image size. An untrained landmark head is left out.
 
     `for_opencv` spells the heads in ops that OpenCV 4's reader of .pb files gets right too.
@@ -39,20 +42,26 @@ def freeze_net(weights: NetWeights, for_opencv: bool = False) -> FrozenModel:
     names = list(OUTPUTS)[: 3 if weights.has_landmarks else 2]
     outputs = []
     with tf.Graph().as_default() as graph:
-        features = build_features(
-            tf.placeholder(tf.float32, [None, side, side, 3], INPUT), weights, portable_prelu
-        )
-        for name, head in zip(names, architecture.heads, strict=False):
+        features = build_features(tf.placeholder(tf.float32, [None, side, side, 3], INPUT), weights)
+        for name, head, meaning in zip(names, architecture.heads, MEANINGS, strict=False):
             output = _head(
                 features, variables[f"{head}/weights"], variables[f"{head}/biases"], name, for_opencv
             )
-            outputs.append(Port(name, tuple(output.shape.as_list()), OUTPUTS[name]))
+            outputs.append(Port(name, tuple(output.shape.as_list()), meaning))
 
-    conventions = {"net": architecture.name, "preprocessing": PREPROCESSING}
+    conventions = {
+        "net": architecture.name,
+        "preprocessing": PREPROCESSING,
+        **describe_net(architecture, settings or DetectorSettings()),
+    }
     if side is None:
-        conventions["windows"] = "The output at row r, column c is of the 12×12 window at x = 2c, y = 2r"
+        conventions["windows"] = (
+            f"The output at row r, column c is of the {architecture.side}×{architecture.side} window "
+            f"at x = {architecture.stride}c, y = {architecture.stride}r"
+        )
     source = Port(INPUT, (None, side, side, 3), "(pixel - 127.5) / 128, in BGR order")
-    return FrozenModel(graph.as_graph_def(), source, outputs, _samples(weights, side, names), conventions)
+    samples, onnx = _samples(weights, side, names), net_model(weights).SerializeToString()
+    return FrozenModel(graph.as_graph_def(), source, outputs, samples, conventions, onnx)
 
 
 def _head(
@@ -71,7 +80,9 @@ def _head(
 
 def _samples(weights: NetWeights, side: int | None, names: list[str]) -> list[Sample]:
     """Inputs of several shapes, and what the training graph's layers make of them."""
-    shapes = [(1, side, side), (5, side, side)] if side else [(1, 12, 12), (1, 37, 64), (2, 50, 31)]
+    margins = [(1, 0, 0), (5, 0, 0)] if side else [(1, 0, 0), (1, 25, 52), (2, 38, 19)]
+    least = weights.architecture.side
+    shapes = np.add(margins, (0, least, least))
     random = np.random.default_rng(0)
     batches = [normalise(random.integers(0, 256, (*shape, 3))) for shape in shapes]
     with new_graph(), tf.Session(config=session_config()) as sess:

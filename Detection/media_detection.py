@@ -66,7 +66,7 @@ def describe_faces(boxes: np.ndarray, landmarks: np.ndarray) -> list[Record]:
         {
             "box": box[:4].round(3).tolist(),
             "score": round(float(box[4]), 6),
-            "landmarks": points.reshape(5, 2).round(3).tolist() if np.isfinite(points).all() else [],
+            "landmarks": points.reshape(-1, 2).round(3).tolist() if np.isfinite(points).all() else [],
         }
         for box, points in zip(boxes, landmarks, strict=True)
     ]

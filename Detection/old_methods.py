@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 
 from Detection.candidates import convert_to_square, sizes
-from Detection.mosaic import STRIDE, WINDOW
-from train_models.nets.architectures import PIXEL_MEAN, PIXEL_SCALE
+from train_models.nets.architectures import ARCHITECTURES, PIXEL_MEAN, PIXEL_SCALE
 
 
 class OldMethods:
@@ -41,8 +40,9 @@ class OldMethods:
     ) -> np.ndarray:
         """N×9: the window, score and offsets of each cell of PNet's H×W face map that exceeds the threshold."""
         faces = cls_map > threshold
-        corners = STRIDE * np.argwhere(faces)[:, ::-1]
-        windows = np.round(np.hstack([corners, corners + WINDOW]) / scale)
+        pnet = ARCHITECTURES["PNet"]
+        corners = pnet.stride * np.argwhere(faces)[:, ::-1]
+        windows = np.round(np.hstack([corners, corners + pnet.side]) / scale)
         return np.column_stack([windows, cls_map[faces], reg[faces]])
 
     def pad(self, bboxes: np.ndarray, w: int, h: int) -> list[np.ndarray]:

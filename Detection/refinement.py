@@ -7,11 +7,11 @@ import numpy as np
 from Detection.candidates import Candidates, convert_to_square, sizes
 from Detection.crops import cut_crops
 from Detection.detector import Detector
-from Detection.networks import LeanNet, normalise
+from Detection.networks import OnnxNet, normalise
 from Detection.workers import share_out
 
-BATCH_PIXELS = 48 * 24 * 24  # What stays in a core's cache.
-BATCH_SHAPES = 8  # oneDNN compiles kernels for each batch size, so there are only this many.
+BATCH_PIXELS = 32 * 24 * 24  # What stays in a core's cache.
+LEAST_BATCHES = 8  # With fewer, batches are made smaller, so that cores share them evenly.
 WILD_SIDE = 4  # Times the image's longer side. Only a net that has not learnt proposes such a box.
 
 
@@ -26,23 +26,26 @@ def crop_windows(boxes: np.ndarray, height: int, width: int) -> np.ndarray:
 
 
 def refine(detector: Any, side: int, image: np.ndarray, windows: np.ndarray, threshold: float) -> Candidates:
-    """The windows, clipped, in which `detector`, a `Detector` or anything with its `predict`, sees a face."""
+    """The windows, clipped, in which `detector`, a `Detector` or anything with its `predict`, sees a face.
+
+    `side` is that of the crops, unless the detector has a `data_size`.
+    """
     if not len(windows):
-        return Candidates.none()
-    batch_size = BATCH_PIXELS // side**2
-    step = max(batch_size // BATCH_SHAPES, 1)
-    starts = range(0, len(windows), batch_size)
+        return Candidates.none(detector)
+    side = getattr(detector, "data_size", side)
+    largest = max(BATCH_PIXELS // side**2, 1)
+    batch_size = min(max(len(windows) // LEAST_BATCHES, largest // 2, 1), largest)
+    batches = [windows[start : start + batch_size] for start in range(0, len(windows), batch_size)]
 
-    def crops_from(start: int, multiple: int) -> np.ndarray:
-        batch = windows[start : start + batch_size]
-        crops = np.zeros((-(-len(batch) // multiple) * multiple, side, side, 3), np.uint8)
+    def inputs_for(batch: np.ndarray) -> np.ndarray:
+        crops = np.empty((len(batch), side, side, 3), np.uint8)
         cut_crops(image, batch, crops)
-        return crops
+        return normalise(crops)
 
-    if type(detector) is Detector and isinstance(net := detector.net, LeanNet):
-        batches = share_out(lambda start: net.predict_pixels(crops_from(start, step)), starts)
+    if type(detector) is Detector and isinstance(net := detector.net, OnnxNet):
+        heads = share_out(lambda batch: net.predict(inputs_for(batch)), batches)
     else:
-        batches = [detector.predict(normalise(crops_from(start, 1))) for start in starts]
-    classes, offsets, shapes = (np.concatenate(head)[: len(windows)] for head in zip(*batches, strict=True))
+        heads = [detector.predict(inputs_for(batch)) for batch in batches]
+    classes, offsets, shapes = map(np.concatenate, zip(*heads, strict=True))
     clipped = np.clip(windows, 0, np.tile(image.shape[1::-1], 2) - 1)
     return Candidates(clipped, classes[:, 1], offsets, shapes)[classes[:, 1] > np.float32(threshold)]

@@ -32,7 +32,9 @@ def main() -> int:
         help="a file for one input, or a folder (default: <input>_rects.png, .mp4 or /, beside the input)",
     )
     parser.add_argument(
-        "--logdir", metavar="RUN", help="a run, its best/ or a checkpoint (default: KittiBox_pretrained)"
+        "--logdir",
+        metavar="RUN",
+        help="a run, its best/, a checkpoint or an ONNX export (default: KittiBox_pretrained)",
     )
     parser.add_argument(
         "--min_score", type=scripting.positive_float, default=0.5, help="of a box to show (default: 0.5)"

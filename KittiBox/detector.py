@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from KittiBox.exported_run import exported_hypes, find_export
 from KittiBox.inputs.samples import resize_for_net
 from KittiBox.settings import class_names
 from KittiBox.utils.stitching import Detections, stitch
-from tensorvision.analyze import load_run
+from tensorvision.graphs.export_description import require_tensorflow
+from tensorvision.graphs.export_runtimes import open_exported
 from tensorvision.hypes import Hypes
 from tensorvision.images import ImageLike, as_pixels
 from tensorvision.support.files import PathLike
-from tensorvision.tf1 import tf
+
+if TYPE_CHECKING:
+    from tensorvision.tf1 import tf
 
 SHOWN_SCORE = 0.5
 
@@ -36,15 +41,26 @@ class CarDetector:
     def __init__(
         self, hypes: Hypes, sess: tf.Session, image_pl: tf.Tensor, inf_out: dict[str, tf.Tensor]
     ) -> None:
-        self.hypes, self.class_names = hypes, class_names(hypes)
-        self._sess, self._image_pl, self._outputs = sess, image_pl, final_outputs(inf_out)
+        outputs = final_outputs(inf_out)
+        self._start(hypes, lambda image: sess.run(outputs, {image_pl: image}))
+
+    def _start(self, hypes: Hypes, net: Callable[[np.ndarray], Iterable[np.ndarray]]) -> None:
+        self.hypes, self.class_names, self._net = hypes, class_names(hypes), net
         self.net_seconds, self.post_seconds, self.images = 0.0, 0.0, 0
 
     @classmethod
     def load(
         cls, run: PathLike, changes: Mapping[str, Any] | None = None, trust_code: bool = False
     ) -> CarDetector:
-        """The detector of a run's folder, ``best`` folder or checkpoint. See ``load_run`` for the arguments."""
+        """The detector of a run's folder, ``best`` folder or checkpoint, or of an ONNX export or its folder.
+
+        An export needs no TensorFlow. See ``load_run`` for the arguments.
+        """
+        if model := find_export(run):
+            return ExportedCarDetector(model, changes or {})
+        require_tensorflow(run)
+        from tensorvision.analyze import load_run
+
         loaded = load_run(run, changes=changes, trust_code=trust_code)
         return cls(loaded.hypes, loaded.sess, loaded.image_pl, loaded.inf_out)
 
@@ -56,7 +72,7 @@ class CarDetector:
         rgb = as_pixels(image, order, "RGB")
         resized = resize_for_net(self.hypes, rgb)
         started = time.perf_counter()
-        probabilities, boxes = self._sess.run(self._outputs, {self._image_pl: resized})
+        probabilities, boxes = self._net(resized)
         computed = time.perf_counter()
         found = stitch(self.hypes, probabilities, boxes, self.hypes["tau"])
         self.net_seconds += computed - started
@@ -64,3 +80,11 @@ class CarDetector:
         self.images += 1
         scale = np.divide(rgb.shape[1::-1], resized.shape[1::-1])
         return found._replace(boxes=found.boxes * np.tile(scale, 2)).select(found.scores >= min_score)
+
+
+class ExportedCarDetector(CarDetector):
+    """The same on ONNX Runtime."""
+
+    def __init__(self, model: Path, changes: Mapping[str, Any]) -> None:
+        hypes, run = exported_hypes(model, changes), open_exported(model)
+        self._start(hypes, lambda image: run(image[None].astype(np.float32)).values())

@@ -74,9 +74,9 @@ def _job_with_named_picture(files: Sequence[MediaFile], picture: Path) -> Job:
 
 
 def run_files(run: PathLike) -> list[Path]:
-    """The files of a run, its ``best`` folder or one of its checkpoints, which no output may replace."""
+    """The files of a run, its ``best`` folder, a checkpoint or an export, which no output may replace."""
     path = Path(run).expanduser().absolute()
-    patterns = ("model_files/*", "*.ckpt*", "checkpoint", "best.json")
+    patterns = ("model_files/*", "*.ckpt*", "checkpoint", "best.json", "*.onnx", "*.onnx.json")
     return [
         file for folder in (path, *path.parents[:2]) for pattern in patterns for file in folder.glob(pattern)
     ]

@@ -34,7 +34,8 @@ def export_model(model: FrozenModel, file_format: str, path: PathLike, named: bo
     Nothing is written unless the exported model gives the outputs of every sample, up to rounding. Only an earlier
     export is replaced, unless the user `named` this very path. Files added to a SavedModel's folder stay.
     """
-    require_packages(file_format)
+    if not (file_format == "onnx" and model.onnx):
+        require_packages(file_format)
     path = Path(path)
     check_destination(path, file_format, named)
     path.parent.mkdir(parents=True, exist_ok=True)

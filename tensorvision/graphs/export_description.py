@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorvision.errors import UserError
-from tensorvision.support.files import PathLike, file_digest, read_json
+from tensorvision.support.files import PathLike, file_digest, read_json, read_versioned_json
 from tensorvision.support.outputs import check_named, foreign_file
 
 FORMAT_VERSION = 1
@@ -17,7 +17,7 @@ SUFFIXES = {"pb": ".pb", "savedmodel": ".savedmodel", "tflite": ".tflite", "onnx
 SAVED_MODEL_FILE = "saved_model.pb"
 SIGNATURE = "serving_default"
 
-_PACKAGES = {"tflite": ("ai_edge_litert",), "onnx": ("tf2onnx", "onnxruntime")}
+_PACKAGES = {"tflite": ("ai_edge_litert",), "onnx": ("tf2onnx",)}
 
 Outputs = Mapping[str, np.ndarray]
 Runner = Callable[[np.ndarray], Outputs]
@@ -52,13 +52,17 @@ class Sample:
 
 @dataclass(frozen=True)
 class FrozenModel:
-    """A GraphDef without variables, and what its user must know. `conventions` go into the JSON file."""
+    """A GraphDef without variables, and what its user must know. `conventions` go into the JSON file.
+
+    `onnx`, if given, is the same net as a serialised ONNX model, which then needs no converter.
+    """
 
     graph_def: Any
     input: Port
     outputs: Sequence[Port]
     samples: Sequence[Sample]
     conventions: Mapping[str, Any]
+    onnx: bytes | None = None
 
 
 def require_packages(file_format: str) -> None:
@@ -68,6 +72,23 @@ def require_packages(file_format: str) -> None:
         raise UserError(
             f'{file_format} needs {" and ".join(missing)}; in the project\'s folder, run: pip install ".[export]"'
         )
+
+
+def require_tensorflow(weights: PathLike) -> None:
+    """Refuse weights that need TensorFlow, in an installation that is meant for ONNX exports."""
+    if importlib.util.find_spec("tensorflow") is None:
+        raise UserError(
+            f"{weights}: is no ONNX export, and a checkpoint needs TensorFlow, which is not installed; "
+            "export it with --format onnx where TensorFlow is"
+        )
+
+
+def read_description(model: PathLike) -> dict[str, Any]:
+    """What the JSON file beside an exported model says."""
+    for path in (Path(model), description_path(model)):
+        if not path.exists():
+            raise UserError(f"{path}: is missing; an exported model and its .json file go together")
+    return read_versioned_json(description_path(model), FORMAT_VERSION)
 
 
 def description_path(model_path: PathLike) -> Path:

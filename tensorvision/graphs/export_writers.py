@@ -36,6 +36,9 @@ def write_tflite(model: FrozenModel, path: Path) -> None:
 
 
 def write_onnx(model: FrozenModel, path: Path) -> None:
+    if model.onnx:
+        path.write_bytes(model.onnx)
+        return
     import tf2onnx
 
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)

@@ -1,16 +1,17 @@
 import cv2
 import numpy as np
 import pytest
-from face_models import picture
+from face_models import generation, picture
 from hypothesis import given
 from hypothesis import strategies as st
 
-from Detection import mosaic, nms
+from Detection import nms
 from Detection.alignment import TEMPLATE, align_face, similarity_transform
 from Detection.candidates import convert_to_square
 from Detection.crops import cut_crops
 from Detection.nms import py_nms
 from Detection.refinement import crop_windows
+from Detection.tiles import plan_tiles
 
 # Small whole numbers make exact ties in score and in overlap common.
 box_rows = st.tuples(*[st.integers(0, 30)] * 2, *[st.integers(0, 15)] * 2, st.integers(0, 5))
@@ -56,17 +57,15 @@ def test_an_unknown_mode_is_quoted():
         py_nms([], 0.5, "Min")
 
 
-@given(st.lists(st.tuples(st.integers(1, 400), st.integers(1, 400)), min_size=1, max_size=8))
-def test_tiles_hold_every_cell_once_and_pieces_share_no_pixel(grids):
-    counts = [np.zeros(grid, int) for grid in grids]
-    for tile in mosaic.plan_tiles(tuple(grids)):
-        used = np.zeros((mosaic.TILE_ROWS + 99, mosaic.TILE_COLUMNS + 99), int)
-        for level, row, column, rows, columns, top, left in tile:
-            counts[level][row : row + rows, column : column + columns] += 1
-            used[top : top + rows + mosaic.MARGIN, left : left + columns + mosaic.MARGIN] += 1
-        assert used.max() == 1
-        assert used.sum() == used[: mosaic.TILE_ROWS, : mosaic.TILE_COLUMNS].sum()
-    assert all((count == 1).all() for count in counts)
+@given(st.integers(13, 1500), st.integers(13, 1500), st.sampled_from(["2017", "2018"]))
+def test_tiles_hold_every_window_once_and_are_small(height, width, name):
+    pnet = generation("PNet", name)
+    counts = np.zeros((pnet.cells_along(height), pnet.cells_along(width)), int)
+    for tile in plan_tiles(height, width, pnet):
+        cells = [np.arange(pnet.cells_along(side.stop - side.start)) + side.start // 2 for side in tile]
+        counts[np.ix_(*cells)] += 1
+        assert all(side.start % 2 == 0 for side in tile) and len(cells[0]) * len(cells[1]) < 12_000
+    assert (counts == 1).all()
 
 
 def test_squares_keep_the_centre_the_score_and_their_input():

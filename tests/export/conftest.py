@@ -1,4 +1,6 @@
 import json
+import re
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,8 @@ import pytest
 from tensorvision.errors import UserError
 from tensorvision.graphs.export_description import SUFFIXES, description_path, require_packages
 from tensorvision.graphs.export_runtimes import open_exported
+
+ROOT = Path(__file__).parents[2]
 
 
 class Runtime(NamedTuple):
@@ -40,3 +44,31 @@ def runtime(request):
     except UserError as error:
         pytest.skip(str(error))
     return Runtime(file_format, open_in_opencv if host else open_exported)
+
+
+def with_dependencies(requirements):
+    found = set()
+    for line in requirements:
+        name = re.match(r"[\w.-]*", line)[0].lower().replace("_", "-").removesuffix("-headless")
+        if name and "extra ==" not in line:
+            needs = [need for each in metadata.distributions(name=name) for need in each.requires or ()]
+            found |= {name, *with_dependencies(needs)}
+    return found
+
+
+@pytest.fixture(scope="session")
+def run_slim(run_script, tmp_path_factory):
+    """`run_script` where only what requirements-onnx.txt installs can be imported, which TensorFlow is not."""
+    allowed = with_dependencies((ROOT / "requirements-onnx.txt").read_text().splitlines())
+    allowed |= {"mtcnn-kittibox", "opencv-python-headless"}
+    hidden = [
+        module
+        for module, owners in metadata.packages_distributions().items()
+        if not allowed & {owner.lower().replace("_", "-") for owner in owners}
+    ]
+    assert {"tensorflow", "scipy"} <= set(hidden)
+    folder = tmp_path_factory.mktemp("slim")
+    (folder / "sitecustomize.py").write_text(
+        f"import sys\nfor name in {hidden}: sys.modules.setdefault(name, None)"
+    )
+    return lambda *command: run_script(*command, env={"PYTHONPATH": str(folder)})

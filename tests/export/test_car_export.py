@@ -42,6 +42,44 @@ def test_an_exported_run_finds_the_same_cars(run, runtime, tmp_path):
     np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
 
 
+@pytest.fixture(scope="module")
+def exported(run, tmp_path_factory):
+    return export_run(run, "onnx", tmp_path_factory.mktemp("exported"))
+
+
+@pytest.mark.parametrize("changes", [{}, {"image_width": 160, "tau": 0.6}])
+def test_the_detector_takes_an_onnx_export_for_its_run(run, exported, changes):
+    frame = run.parent / "KittiBox/training/image_2/000005.png"
+    found, expected = (CarDetector.load(source, changes).detect(frame) for source in (exported.parent, run))
+    assert len(expected.boxes)
+    np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
+
+
+def test_what_an_export_cannot_do_is_refused(exported, tmp_path):
+    for changes, cause in [
+        ({"use_rezoom": False}, "not use_rezoom"),
+        ({"image_width": 100}, "multiple of 32"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            CarDetector.load(exported, changes)
+    for name in ("a.onnx", "b.onnx"):
+        shutil.copy(exported, tmp_path / name)
+    for name, cause in {"": "name one of them", "a.onnx": "json: is missing", "c.pb": "only ONNX"}.items():
+        with pytest.raises(UserError, match=cause):
+            CarDetector.load(tmp_path / name)
+
+
+def test_the_demo_runs_on_an_export_without_tensorflow(run, exported, tmp_path, run_slim):
+    frame = run.parent / "KittiBox/training/image_2/000005.png"
+    options = ["--input", frame, "--output", tmp_path / "drawn.png", "--json", "-", "--min_score", 0.1]
+    result = run_slim("KittiBox/demo.py", "--logdir", exported, *options)
+    boxes = [each["box"] for each in json.loads(result.stdout)["objects"]]
+    assert boxes and (tmp_path / "drawn.png").is_file()
+    np.testing.assert_allclose(boxes, CarDetector.load(run).detect(frame, 0.1).boxes, atol=0.02)
+    assert "needs TensorFlow, which is not" in run_slim("KittiBox/demo.py", "--logdir", run, *options).stderr
+
+
 def test_the_script_exports_at_another_size_with_its_conventions(run, run_script, tmp_path):
     model = tmp_path / "cars.pb"
     result = run_script(

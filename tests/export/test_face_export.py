@@ -1,6 +1,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,12 +11,14 @@ from face_models import generation, picture, random_weights, save_model
 from Detection import load_detector
 from Detection.export import export_nets
 from Detection.frozen_nets import freeze_net
+from Detection.media_detection import describe_faces
 from Detection.MtcnnDetector import MtcnnDetector
 from tensorvision.errors import UserError
 from tensorvision.graphs.export import export_model
 from tensorvision.graphs.export_description import Sample
 from tensorvision.graphs.export_runtimes import open_exported
-from tensorvision.images import read_bgr
+from tensorvision.images import read_bgr, write_bgr
+from train_models.weights import load_weights
 
 HEADS = ["cls_prob", "bbox_pred", "landmark_pred"]
 
@@ -51,6 +54,34 @@ def test_the_cascade_from_exported_nets_gives_the_same_faces(model, tmp_path, ru
 def test_so_does_the_papers_on_photos(shared, tmp_path, runtime):
     photos = sorted((shared / "data/faces/FDDB").rglob("*.jpg"))[::60]
     assert_same_cascade(shared / "checkpoints/paper", runtime, tmp_path, map(read_bgr, photos))
+
+
+def test_an_onnx_export_detects_without_tensorflow(model, tmp_path, run_slim):
+    export_nets(model, "onnx", tmp_path / "exported")
+    write_bgr(photo := tmp_path / "photo.png", picture())
+    outputs = ["--draw", tmp_path / "drawn", "--crops", tmp_path / "crops"]
+    result = run_slim("Detection/detect.py", photo, "--weights", tmp_path / "exported", *outputs)
+    assert result.returncode == 0, result.stderr
+    faces = json.loads(result.stdout)["faces"]
+    assert faces and faces == describe_faces(*load_detector(model).detect(photo))
+    refusal = run_slim("Detection/detect.py", photo, "--weights", model).stderr
+    assert refusal.startswith("error: ") and "needs TensorFlow, which is not installed" in refusal
+
+
+def test_so_do_the_papers_weights(shared, run_slim):
+    photo = Path(__file__).parents[2] / "docs/images/astronaut.jpg"
+    result = run_slim("Detection/detect.py", photo, "--weights", shared / "checkpoints/paper")
+    assert len(json.loads(result.stdout)["faces"]) == 1
+
+
+def test_an_onnx_export_that_was_converted_and_names_no_architecture_detects(model, tmp_path):
+    pytest.importorskip("tf2onnx")
+    for net in ("PNet", "RNet"):
+        frozen = replace(freeze_net(load_weights(model, net)), onnx=None, conventions={"net": net})
+        export_model(frozen, "onnx", tmp_path / f"{net}.onnx")
+    found, expected = (load_detector(each, last_net="RNet").detect(picture()) for each in (tmp_path, model))
+    assert len(expected[0])
+    np.testing.assert_allclose(np.hstack(found), np.hstack(expected), rtol=0, atol=0.01)
 
 
 def test_the_script_writes_each_net_with_its_conventions_and_can_run_again(run_script, model, tmp_path):
@@ -147,8 +178,8 @@ def test_an_untrained_landmark_head_is_left_out():
 
 def test_a_missing_converter_says_what_to_install(monkeypatch, model, tmp_path):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(UserError, match=r"needs tf2onnx.*\[export\]"):
-        export_nets(model, "onnx", tmp_path)
+    with pytest.raises(UserError, match=r"needs ai_edge_litert.*\[export\]"):
+        export_nets(model, "tflite", tmp_path)
 
 
 def test_the_papers_npy_files_hold_the_arrays_of_facenets_own(shared, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from tensorvision.errors import UserError
 from tensorvision.graphs import checkpoints
 from tensorvision.tf1 import new_graph, tf
+from train_models.nets.checkpoint_weights import weights_of
 from train_models.training.comparison import compare_checkpoint
 
 
@@ -42,6 +43,36 @@ def test_a_missing_and_a_misshapen_variable_are_named(copied):
         "conv2/alphas: missing from the checkpoint",
         "conv3/biases: shape (7,) in the checkpoint, (32,) in the port",
     ]
+
+
+@pytest.mark.parametrize(
+    ("folder", "edits"),
+    [
+        ("relu/RNet_landmark", ["ReLU instead of PReLU, in conv1, conv2, conv3"]),
+        ("scoped/RNet", ["its variables are under the scope RNet"]),
+        ("wider/RNet_landmark", ["76 landmarks instead of 5"]),
+    ],
+)
+def test_the_report_opens_with_the_edits_and_nothing_else_differs(shared, folder, edits):
+    report = compare_checkpoint(shared / "checkpoints/others" / folder)
+    assert differences(report) == {"Layers": edits} and not report.agrees
+    assert str(report).splitlines()[2:4] == [
+        f"  - {edits[0]}",
+        "Heads of the port, built as this net was trained: same (3 compared)",
+    ]
+
+
+def test_heads_that_the_port_cannot_match_are_reported(shared, monkeypatch):
+    monkeypatch.setattr("train_models.training.comparison.weights_of", nudged_weights)
+    found = differences(compare_checkpoint(shared / "checkpoints/others/scoped/PNet"))
+    [line] = found["Heads of the port, built as this net was trained"]
+    assert line.startswith("the box offsets differ by")
+
+
+def nudged_weights(net, stored):
+    weights = weights_of(net, stored)
+    weights.variables["PNet/conv4_2/biases"] = weights.variables["PNet/conv4_2/biases"] + np.float32(1e-3)
+    return weights
 
 
 @pytest.mark.parametrize("suffix", [".index", ".meta", ".data-00000-of-00001"])

@@ -64,7 +64,9 @@ def read_activation(graph: LayerGraph, start: tf.NodeDef, end: tf.NodeDef) -> tu
             return constant(node).ravel()[:1]
         if dropout := _DROPOUT.match(node.name):
             between = graph.ancestors([node], [start])
-            return value([each for each in between if _enters(graph, each, dropout[0], start)][-1])
+            source = [each for each in between if _enters(graph, each, dropout[0], start)][-1]
+            graph.dropouts[node.name] = source.name
+            return value(source)
         if node.op in _SAME_VALUES:
             return value(inputs[0])
         if node.op == "LeakyRelu":

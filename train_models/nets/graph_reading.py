@@ -22,12 +22,14 @@ class NetInGraph:
         stored_names: The checkpoint's name for each of `variable_shapes()`. Biases that it lacks are left out.
         images: The tensor that enters the first layer.
         heads: The tensors of the class logits, the box offsets, and the landmarks if there are any.
+        dropouts: The last node of each dropout, with the node that enters it.
     """
 
     architecture: Architecture
     stored_names: dict[str, str]
     images: str
     heads: tuple[str, ...]
+    dropouts: dict[str, str]
 
 
 def read_net(graph_def: tf.GraphDef, prefix: Path) -> NetInGraph:
@@ -89,7 +91,7 @@ class _Reader:
         architecture = _named(replace(architecture, side=self.side(chain[0], architecture)), prefix)
         self.check_shapes(architecture, [*chain, *heads])
         outputs = tuple(graph.biased(head)[0].name for head in heads)
-        return NetInGraph(architecture, self.stored_names, chain[0].input[0], outputs)
+        return NetInGraph(architecture, self.stored_names, chain[0].input[0], outputs, graph.dropouts)
 
     def kernel_shape(self, node: tf.NodeDef) -> tuple[int, ...]:
         return shape_of(self.graph.kernel(node))

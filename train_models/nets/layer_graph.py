@@ -21,6 +21,7 @@ class LayerGraph:
 
     def __init__(self, graph_def: tf.GraphDef) -> None:
         self._nodes = {node.name: node for node in graph_def.node if not _GRADIENTS.search(node.name)}
+        self.dropouts: dict[str, str] = {}  # The output and the input of each that a reader has passed over.
         self._consumers = defaultdict(list)
         for node in self._nodes.values():
             for source in self.inputs(node):
