@@ -1,6 +1,7 @@
 """Opens a net from wherever it is: weights in memory or on disk, an export, or a user's own factory."""
 
 from Detection.networks import LeanNet, Net, NetFactory, OnnxNet
+from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike
 from train_models.nets.exported_nets import exported_architecture, onnx_path
 from train_models.nets.net_weights import NetWeights
@@ -22,6 +23,8 @@ def open_net(net_factory: NetFactory | None, shape: list[int | None], source: Ne
         return source
     if isinstance(source, NetWeights):
         return LeanNet(source)
+    if net_factory is None:
+        raise UserError(f"{source}: a path needs a net factory, such as P_Net, that says which net to read")
     from Detection.factory_net import FactoryNet
     from train_models.mtcnn_model import NET_FACTORIES
 

@@ -32,8 +32,9 @@ def net_model(weights: NetWeights) -> onnx.ModelProto:
         if isinstance(layer, Pool):
             net = graph.pool(net, layer)
         elif layer.activation == "prelu":
-            is_pooled = waiting and isinstance(waiting[0], Pool) and waiting[0].kind == "max"
-            net = graph.prelu_convolution(net, layer, waiting.pop(0) if is_pooled else None)
+            after = waiting[0] if waiting else None
+            pool = after if isinstance(after, Pool) and after.kind == "max" else None
+            net, waiting = graph.prelu_convolution(net, layer, pool), waiting[bool(pool) :]
         else:
             net = graph.activation(graph.convolution(net, layer, *graph.parameters(layer.name)), layer)
     if side:

@@ -74,7 +74,7 @@ def _scan_tiles(net: OnnxNet, levels: list[np.ndarray], threshold: float) -> lis
         cells.T[1:] += places
         return cells, classes[:, 1], offsets, shapes
 
-    tiles = (plan_tiles(*level.shape[:2], net.architecture) for level in levels)
+    tiles = (plan_tiles(level.shape[0], level.shape[1], net.architecture) for level in levels)
     return share_out(scan, [(number, tile) for number, each in enumerate(tiles) for tile in each])
 
 

@@ -162,18 +162,20 @@ class _Reader:
         waiting = sorted(ends, key=lambda node: "landmark" in self.names[node.name].lower())
         heads = []
         for width, what in ((2, "face and background"), (4, "the box")):
-            heads.append(next((node for node in waiting if self.width(node) == width), None))
-            if heads[-1] is None:
+            head = next((node for node in waiting if self.width(node) == width), None)
+            if head is None:
                 found = ", ".join(f"{self.names[node.name]} has {self.width(node)}" for node in ends)
                 raise UserError(f"its net has no head with {width} outputs for {what}: {found}")
-            waiting.remove(heads[-1])
+            waiting.remove(head)
+            heads.append(head)
         named = [node for node in waiting if "landmark" in self.names[node.name].lower()]
         points = named or [node for node in waiting if self.width(node) % 2 == 0]
         if points[1:]:
             raise self.misfit(
                 points[1], f"a second head may hold the landmarks, beside {self.names[points[0].name]}"
             )
-        for head in (heads := heads + points):
+        heads += points
+        for head in heads:
             if self.layer(last, head) != layer:
                 raise self.misfit(head, "the input has another activation than that of the other heads")
             if head.op == "Conv2D" and self.steps(head)[0] != 1:
