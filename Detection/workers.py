@@ -12,7 +12,7 @@ from tensorvision.support.parallel import core_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Lasting threads, because oneDNN keeps its compiled kernels per thread. None starts before it is needed.
+# Lasting threads, since each image hands out work several times. None starts before it is needed.
 _helpers = ThreadPoolExecutor(max(core_count() - 1, 1), "detection")
 _detecting: dict[int, int] = {}  # For each thread that is detecting, how many it may use.
 

@@ -171,4 +171,5 @@ def compare_checkpoint(path: PathLike) -> Report:
         losses = lacking if missing else _compare_losses(own, port, batch)
     variables = compare_variables({name: np.shape(value) for name, value in stored.items()}, built)
     summaries = compare_summaries(*(_without_queues(summary_tags(each)) for each in (own_def, port_def)))
-    return Report(f"{prefix} ({net}, batch {batch_size})", [*sections, variables, losses, summaries])
+    sections.insert(len(sections) if edits else 0, variables)
+    return Report(f"{prefix} ({net}, batch {batch_size})", [*sections, losses, summaries])
