@@ -42,6 +42,7 @@ class Validation(Hook):
         is_due: Takes `done`. The last step is always validated.
         best_by: The figure that is highest for the best weights, if those are to be kept.
         identity: Changes with the validation data and `best_by`, so that scores on other data are never compared.
+        slack: A later checkpoint counts as better unless its figure is lower by this much.
     """
 
     task: Task
@@ -51,6 +52,7 @@ class Validation(Hook):
     is_due: Callable[[int], bool]
     best_by: str | None
     identity: str
+    slack: float = 0.0
 
     @property
     def _best_file(self) -> Path:
@@ -100,7 +102,7 @@ class Validation(Hook):
 
     def _keep_if_best(self, done: int, score: float) -> None:
         best = _read(self._best_file)
-        if not score > (best["score"] if best.get("name") == self.best_by else -math.inf):
+        if not score + self.slack > (best["score"] if best.get("name") == self.best_by else -math.inf):
             return
         prefix = self._best_file.with_name(self.store.naming.name(done))
         checkpoints.save_checkpoint(self.task.saver, self.task.sess, prefix)

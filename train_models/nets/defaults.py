@@ -36,6 +36,7 @@ class Fresh(NamedTuple):
         shares: Of faces, parts and landmark samples in a batch. The rest is background.
         mined: The share of the backgrounds that are mined.
         spread: Of a face sample's place, in sides, and of its side's logarithm.
+        landmark_weight: Of the landmark loss. Beside hard backgrounds, ONet's usual 1 would hardly count.
     """
 
     steps: int
@@ -47,10 +48,13 @@ class Fresh(NamedTuple):
     shares: tuple[float, float, float]
     mined: float
     spread: tuple[float, float]
+    landmark_weight: float
 
 
 FRESH = {
-    "PNet": Fresh(15_000, 384, 0.03, 0.005, 1000, (0, 0.4), (0.26, 0.16, 0.04), 0.3, (0.08, 0.13)),
-    "RNet": Fresh(26_400, 128, 0.02, 0.003, 1000, (0, 0.27, 0.55), (0.22, 0.16, 0.04), 0.85, (0.07, 0.12)),
-    "ONet": Fresh(26_400, 64, 0.01, 0.002, 500, (0, 0.27, 0.55), (0.25, 0.12, 0.14), 0.9, (0.06, 0.11)),
+    "PNet": Fresh(15_000, 384, 0.03, 0.005, 1000, (0, 0.4), (0.26, 0.16, 0.04), 0.3, (0.08, 0.13), 0.5),
+    "RNet": Fresh(
+        26_400, 128, 0.02, 0.003, 1000, (0, 0.27, 0.55), (0.22, 0.16, 0.04), 0.85, (0.07, 0.12), 0.5
+    ),
+    "ONet": Fresh(26_400, 64, 0.01, 0.002, 500, (0, 0.27, 0.55), (0.25, 0.12, 0.14), 0.9, (0.06, 0.11), 5),
 }

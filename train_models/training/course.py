@@ -34,8 +34,8 @@ class Course(Protocol):
     def batches(self, first_step: int, latest: Path | None) -> contextlib.AbstractContextManager[Batch]:
         """Add the queues of a leg to the graph. `latest` is the checkpoint that the chief goes on from."""
 
-    def rate_factor(self, step: int) -> float | None:
-        """What the first rate is multiplied by at a step, or None to leave the rate to the graph."""
+    def overrides(self, base_lr: float, step: int) -> Mapping[str, float]:
+        """What a step has in place of the graph's own rate and weights."""
 
 
 def steps_per_epoch(samples: int) -> int:
@@ -65,5 +65,5 @@ class RecordCourse:
         order = SampleOrder(self._seed, first_step, True, cluster.index, cluster.size, self._mirror_order)
         yield read_batches(self._net, self._set.files, order)
 
-    def rate_factor(self, step: int) -> None:
-        return None
+    def overrides(self, base_lr: float, step: int) -> Mapping[str, float]:
+        return {}

@@ -102,9 +102,10 @@ class FreshCourse:
     def end_of_leg(self, step: int) -> int:
         return min([start for start in self._leg_starts if start > step] + [self.total_steps])
 
-    def rate_factor(self, step: int) -> float:
+    def overrides(self, base_lr: float, step: int) -> Mapping[str, float]:
         warm_up = min((step + 1) / min(_WARM_UP_STEPS, self.total_steps / 10), 1)
-        return warm_up * (1 + math.cos(math.pi * step / self.total_steps)) / 2
+        rate = base_lr * warm_up * (1 + math.cos(math.pi * step / self.total_steps)) / 2
+        return {"learning_rate": rate, "landmark_weight": FRESH[self._net].landmark_weight}
 
     @contextlib.contextmanager
     def batches(self, first_step: int, latest: Path | None) -> Iterator[Batch]:

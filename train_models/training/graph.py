@@ -67,10 +67,14 @@ def read_batches(net: str, files: Sequence[RecordFile], order: SampleOrder) -> B
 
 @dataclass(frozen=True)
 class TrainingGraph:
-    """`inputs` take a batch. `values` has each of `SCALAR_TAGS`, `L2_loss` and `learning_rate`."""
+    """`inputs` take a batch. `values` has each of `SCALAR_TAGS`, `L2_loss` and `learning_rate`.
+
+    A step may feed its own value to the tensors in `settable`, so a better schedule needs no other graph.
+    """
 
     inputs: tuple[tf.Tensor, ...]
     values: dict[str, tf.Tensor]
+    settable: dict[str, tf.Tensor]
     train_op: tf.Operation
     counter: tf.Variable
     init_op: tf.Operation
@@ -97,7 +101,9 @@ def build_training_graph(
     )
     images = distort_normalised(inputs[0]) if color_distort else inputs[0]
     cls_loss, bbox_loss, landmark_loss, l2_loss, accuracy = net_factory(images, *inputs[1:], training=True)
-    total = 1.0 * cls_loss + 0.5 * bbox_loss + ARCHITECTURES[net].landmark_weight * landmark_loss + l2_loss
+    total = 1.0 * cls_loss + 0.5 * bbox_loss
+    weighted_landmark_loss = ARCHITECTURES[net].landmark_weight * landmark_loss
+    total = total + weighted_landmark_loss + l2_loss
     train_op, rate = train_model(base_lr, total, samples)
     init_op = tf.global_variables_initializer()
     saver = tf.train.Saver(max_to_keep=0)
@@ -111,4 +117,7 @@ def build_training_graph(
     )
     values = {**scalars, "L2_loss": l2_loss, "learning_rate": rate}
     counter = next(variable for variable in tf.global_variables() if variable.op.name == STEP_COUNTER)
-    return TrainingGraph(inputs, values, train_op, counter, init_op, saver, scalar_summaries, all_summaries)
+    settable = {"learning_rate": rate, "landmark_weight": weighted_landmark_loss.op.inputs[0]}
+    return TrainingGraph(
+        inputs, values, settable, train_op, counter, init_op, saver, scalar_summaries, all_summaries
+    )

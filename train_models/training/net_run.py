@@ -198,9 +198,7 @@ class NetRun:
                     "settings": [*vars(replace(recipe, records="")).values(), course.total_steps],
                     "starting weights": [architecture.stored_form(), teacher is None],
                 },
-                rate=None
-                if (factor := course.rate_factor)(0) is None
-                else lambda step: self.base_lr * (factor(step) or 0),
+                overrides=functools.partial(course.overrides, self.base_lr),
                 adjust=teacher,
             )
             writer = open_events(self.log_dir / net, tf_graph)

@@ -30,6 +30,8 @@ from train_models.weights import NetWeights
 LENIENT = (0.3, 0.2, 0.1)
 _PROPOSALS_PER_IMAGE = 200
 _VALIDATIONS = 3
+# An easy set's figures are soon near 1, while boxes and landmarks still gain from training.
+_SLACK = 0.005
 
 logger = logging.getLogger(__name__)
 
@@ -120,4 +122,4 @@ class NetValidation:
             saves = EPOCHS_PER_SAVE * course.steps_per_epoch
             return done > 0 and done % (saves * max(course.total_steps // saves // _VALIDATIONS, 4)) == 0
 
-        return Validation(task, store, measure, report, is_due, self.best_by, self.identity)
+        return Validation(task, store, measure, report, is_due, self.best_by, self.identity, _SLACK)

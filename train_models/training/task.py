@@ -53,7 +53,7 @@ def queue_runners(sess: tf.Session) -> Iterator[None]:
 class FaceTask:
     """`summary` is that of the last step. It has PNet's histograms every `histogram_interval` steps.
 
-    `rate` gives a step's learning rate in place of the graph's own, and `adjust` may change each batch.
+    `overrides` gives a step's values for the graph's `settable` tensors, and `adjust` may change each batch.
     """
 
     counts_from = 1
@@ -71,7 +71,7 @@ class FaceTask:
         seed: int,
         histogram_interval: int,
         identity: Mapping[str, object],
-        rate: Callable[[int], float] | None = None,
+        overrides: Callable[[int], Mapping[str, float]] = lambda _: {},
         adjust: Callable[[list[np.ndarray]], list[np.ndarray]] | None = None,
     ) -> None:
         self.name, self.sess, self.saver, self.counter = net, sess, graph.saver, graph.counter
@@ -79,13 +79,9 @@ class FaceTask:
         self._graph, self._identity = graph, identity
         self._steps_per_save, self._histogram_interval = steps_per_save, histogram_interval
         self._random = SeededRandomOps(graph.train_op, seed)
-        self._take, self._adjust, self._rate = bind(sess, [], batches), adjust, rate
-        self._fetched = dict(graph.values)
-        feeds = [
-            *graph.inputs,
-            *self._random.feed(0),
-            *([self._fetched.pop("learning_rate")] if rate else []),
-        ]
+        self._take, self._adjust, self._overrides = bind(sess, [], batches), adjust, overrides
+        self._fetched = {name: value for name, value in graph.values.items() if name not in overrides(0)}
+        feeds = [*graph.inputs, *self._random.feed(0), *(graph.settable[name] for name in overrides(0))]
         self._plain, self._with_histograms = (
             bind(sess, feeds, [summaries, *self._fetched.values()], [graph.train_op])
             for summaries in (graph.scalar_summaries, graph.all_summaries)
@@ -115,9 +111,9 @@ class FaceTask:
         self._upcoming = self._dequeuer.submit(self._dequeue)
         update = self._with_histograms if number % self._histogram_interval == 0 else self._plain
         draws = self._random.feed(number, current_cluster().index).values()
-        given = {"learning_rate": self._rate(number)} if self._rate else {}
+        given = dict(self._overrides(number))
         self.summary, *values = update(
-            *self._batch, *draws, *(np.array(rate, np.float32) for rate in given.values())
+            *self._batch, *draws, *(np.array(value, np.float32) for value in given.values())
         )
         return dict(zip(self._fetched, map(float, values), strict=True)) | given
 
