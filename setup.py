@@ -6,7 +6,7 @@ PACKAGES = ("Detection", "KittiBox", "prepare_data", "tensorvision", "train_mode
 
 # The port relies on how TensorFlow builds its graphs, so a new series is tested before it is allowed.
 TENSORFLOW = ">=2.22,<2.23"
-EXPORT = ["ai-edge-litert>=2.4", "onnx>=1.24", "onnxruntime>=1.32", "tf2onnx>=1.17"]
+EXPORT = ["ai-edge-litert>=2.4", "tf2onnx>=1.17"]
 TEST = ["hypothesis>=6.150", "pytest>=9.0", "pytest-timeout>=2.4", "pytest-xdist>=3.8"]
 
 setup(
@@ -27,6 +27,8 @@ setup(
         "loky>=3.5",
         "matplotlib>=3.10",
         "numpy>=2.1",
+        "onnx>=1.24",
+        "onnxruntime>=1.32",
         "opencv-python>=4.13.0.92",
         "pillow>=12.0",
         "pillow-heif>=1.9",

@@ -7,7 +7,7 @@ from Detection.fcn_detector import FcnDetector
 from Detection.MtcnnDetector import MtcnnDetector
 from Detection.settings import MIN_FACE_SIZE
 from train_models.mtcnn_model import NET_FACTORIES
-from train_models.weights import NetWeights
+from train_models.nets.net_weights import NetWeights
 
 
 def cascade_of(

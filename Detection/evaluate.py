@@ -178,11 +178,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         detector = load_detector(arguments.weights, **settings)
         detections = detect_images(detector, benchmark, arguments.shard or Shard())
         if arguments.shard:
-            from train_models.weights import load_weights
+            from train_models.weights import digest_of
 
-            digests = [
-                load_weights(arguments.weights, net).digest() for net in nets_up_to(arguments.last_net)
-            ]
+            digests = [digest_of(arguments.weights, net) for net in nets_up_to(arguments.last_net)]
             setup = {"weights": digests, **settings, "thresholds": detector.thresh}
             write_shard(arguments.json, benchmark, arguments.shard, setup, detections)
             return

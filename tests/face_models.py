@@ -9,7 +9,7 @@ from tensorvision.graphs.checkpoints import assign_variables, save_checkpoint
 from tensorvision.tf1 import new_graph, tf
 from train_models.mtcnn_model import build_heads
 from train_models.nets.architectures import ARCHITECTURES, Conv, Pool
-from train_models.weights import NetWeights
+from train_models.nets.net_weights import NetWeights
 
 
 def generation(net, name):

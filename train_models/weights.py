@@ -14,10 +14,8 @@ from train_models.nets.architectures import ARCHITECTURES
 from train_models.nets.caffe_weights import read_caffe_model
 from train_models.nets.detector_settings import DetectorSettings
 from train_models.nets.exported_nets import exported_settings, holds_export, onnx_path
-from train_models.nets.net_weights import STEP_COUNTER, NetWeights
+from train_models.nets.net_weights import NetWeights
 from train_models.nets.published_weights import CAFFE_FILES, PUBLISHED, published_folder
-
-__all__ = ["STEP_COUNTER", "NetWeights"]
 
 
 def load_weights(source: PathLike, net: str) -> NetWeights:
@@ -99,13 +97,6 @@ def find_weights(source: PathLike, net: str) -> Path:
     from train_models.nets.checkpoint_weights import find_checkpoint_of
 
     return find_checkpoint_of(net, path)
-
-
-def stored_step(prefix: Path) -> int | None:
-    """How many steps a checkpoint's weights have had, if it says."""
-    from train_models.nets.checkpoint_weights import stored_step
-
-    return stored_step(prefix)
 
 
 def _read_caffe(path: Path, net: str) -> NetWeights:

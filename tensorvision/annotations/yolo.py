@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
@@ -27,7 +27,7 @@ _LARGEST_FRACTION = 2  # A box may reach past its image, and a keypoint's visibi
 class _TextLoader(yaml.SafeLoader):
     """Leaves all values as text, so that a class named `no` or `007` keeps its name."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
 
 def read_description(path: Path) -> dict[Any, Any]:

@@ -42,6 +42,8 @@ def run(main: Callable[[], int | None]) -> NoReturn:
     except MemoryError:
         _fail("out of memory")
     except ImportError as error:
+        if error.name == "tensorflow":
+            _fail("this command needs TensorFlow; run `pip install .` in the project's folder")
         if not str(error).startswith(("libGL", "libglib", "libgthread", "libxcb")):
             raise
         _fail(

@@ -44,6 +44,7 @@ def test_detecting(run_page, wider_data, tmp_path):
     (wider_data / "FDDB/FDDB-folds").mkdir()
     (wider_data / "FDDB/FDDB-folds/FDDB-fold-01-ellipseList.txt").write_text("a\n1\n20 20 0 30 30 1\n")
     (wider_data / "testImageList.txt").write_text("a.jpg 10 50 10 50 20 20 40 20 30 30 22 40 38 40\n")
+    (wider_data / "wider_face_train.txt").write_text("a.jpg 10 10 50 50\n")
     with video_writer("clip.mp4", fps=5) as append:
         append(picture(96, 128))
     assert len(run_page("detecting.md")["boxes"])

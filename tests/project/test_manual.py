@@ -78,8 +78,9 @@ def test_training_faces_and_the_readmes_examples(run, capsys):
         run(*block)
 
 
-def test_the_walk_through_from_labelled_photos(run, capsys):
-    pytest.importorskip("tf2onnx")
+def test_the_walk_through_from_labelled_photos(run, monkeypatch, capsys):
+    for net in ("RNet", "ONet"):
+        monkeypatch.setitem(FRESH, net, FRESH[net]._replace(steps=2200))
     for block in blocks("docs/walk-through-training.md"):
         run(*block)
     printed = capsys.readouterr().out

@@ -1,5 +1,6 @@
 """What holds for every command."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -44,3 +45,16 @@ def test_a_mistake_is_one_line_and_writes_nothing(run_script, tmp_path, script, 
     (line,) = result.stderr.splitlines()
     assert message in line
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_install_without_tensorflow_has_the_projects_bounds():
+    wanted = (ROOT / "requirements-onnx.txt").read_text("utf-8").replace("-headless", "").splitlines()[1:]
+    assert set(wanted) < set(re.findall(r'"([\w-]+>=[\d.]+)"', (ROOT / "setup.py").read_text("utf-8")))
+
+
+def test_without_tensorflow_training_says_what_to_install(run_script, tmp_path):
+    (tmp_path / "tensorflow.py").write_text("raise ModuleNotFoundError(name='tensorflow')")
+    result = run_script(
+        "train_models/train_PNet.py", "--data", ".", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)}
+    )
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1) and "needs TensorFlow" in result.stderr

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tensorvision.errors import UserError
 from tensorvision.training.store import CheckpointStore
-from train_models.weights import stored_step
+from train_models.nets.checkpoint_weights import stored_step
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,9 @@ from tensorvision.support.parallel import parallel_map
 from train_models.MTCNN_config import config
 from train_models.nets.architectures import ARCHITECTURES
 from train_models.nets.defaults import DEFAULTS, FRESH, ORIGINAL_BATCH_SIZE
+from train_models.nets.net_weights import NetWeights
 from train_models.training.material import Material
-from train_models.weights import NetWeights, load_weights
+from train_models.weights import load_weights
 
 _FULL_SET, _LEAST_SHARE, _TUNING_SHARE = 2500, 0.15, 0.35
 _WARM_UP_STEPS = 300

@@ -15,7 +15,7 @@ from tensorvision.distributed import current_cluster
 from tensorvision.tf1 import tf
 from train_models.MTCNN_config import config
 from train_models.nets.architectures import ARCHITECTURES, PIXEL_MEAN, PIXEL_SCALE, Architecture
-from train_models.weights import STEP_COUNTER
+from train_models.nets.net_weights import STEP_COUNTER
 
 NetFactory = Callable[..., tuple[tf.Tensor, ...]]
 

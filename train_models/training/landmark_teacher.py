@@ -4,7 +4,7 @@ import numpy as np
 
 from Detection.networks import LeanNet
 from prepare_data.samples import FACE, LANDMARK
-from train_models.weights import NetWeights
+from train_models.nets.net_weights import NetWeights
 
 _EVERY = 3
 

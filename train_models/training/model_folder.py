@@ -10,11 +10,12 @@ from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import list_checkpoints
 from tensorvision.training.validation import BEST_DIR
 from train_models.nets.detector_settings import THRESHOLDS, DetectorSettings, trained_checkpoints
+from train_models.nets.net_weights import NetWeights
 from train_models.training import outcome
 from train_models.training.net_run import START_DIR, store_start, stored_start
 from train_models.training.net_validation import ValidationSet
 from train_models.training.options import Options
-from train_models.weights import NetWeights, load_weights, settings_of
+from train_models.weights import load_weights, settings_of
 
 logger = logging.getLogger(__name__)
 

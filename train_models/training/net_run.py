@@ -21,6 +21,7 @@ from tensorvision.training.validation import was_validated
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import build_heads
 from train_models.nets.architectures import ARCHITECTURES, Architecture
+from train_models.nets.net_weights import NetWeights
 from train_models.training.checkpoint_names import store_at
 from train_models.training.course import Course
 from train_models.training.graph import NetFactory, build_training_graph
@@ -28,7 +29,7 @@ from train_models.training.landmark_teacher import LandmarkTeacher
 from train_models.training.net_validation import NetValidation
 from train_models.training.recipe import Recipe
 from train_models.training.task import EPOCHS_PER_SAVE, FaceLog, FaceTask, training_config
-from train_models.weights import NetWeights, load_weights
+from train_models.weights import load_weights
 
 START_DIR = "start"
 

@@ -22,9 +22,9 @@ from tensorvision.training.store import CheckpointStore
 from tensorvision.training.validation import Figures, Validation
 from train_models.nets.architectures import Architecture
 from train_models.nets.detector_settings import THRESHOLDS
+from train_models.nets.net_weights import NetWeights
 from train_models.training.course import Course
 from train_models.training.task import EPOCHS_PER_SAVE, FaceTask
-from train_models.weights import NetWeights
 
 # Low enough that a net is judged by its order of the windows, and not by where its scores happen to lie.
 LENIENT = (0.3, 0.2, 0.1)

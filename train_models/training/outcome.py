@@ -10,8 +10,8 @@ from Detection.assembly import cascade_of
 from Detection.scoring.boxes import Judged, ap50, rates_above
 from Detection.scoring.own_set import every_stage
 from train_models.nets.detector_settings import THRESHOLDS
+from train_models.nets.net_weights import NetWeights
 from train_models.training.net_validation import LENIENT, ValidationSet
-from train_models.weights import NetWeights
 
 _STEP = 0.1
 _MOST_LOST = 0.01

@@ -18,6 +18,7 @@ from tensorvision.errors import UserError
 from tensorvision.training.loop import owning
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.nets.defaults import DEFAULTS, FRESH, MOST_IMAGES_FOR_FRESH_SAMPLES, SEED
+from train_models.nets.net_weights import NetWeights
 from train_models.train import refuse_to_overwrite
 from train_models.training import model_folder
 from train_models.training.checkpoint_names import epochs_begun, store_at
@@ -28,7 +29,7 @@ from train_models.training.net_run import NetRun, stored_start
 from train_models.training.net_validation import NetValidation, ValidationSet
 from train_models.training.options import NetSettings, Options
 from train_models.training.recipe import Recipe
-from train_models.weights import NetWeights, find_weights, load_weights, settings_of
+from train_models.weights import find_weights, load_weights, settings_of
 
 logger = logging.getLogger(__name__)
 
