@@ -15,12 +15,11 @@ import numpy as np
 from tensorvision.annotations.contact_sheet import crop_tile, frame_tile, sheet_of, spread
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
+from tensorvision.annotations.validation import decodable
 from tensorvision.errors import UserError
-from tensorvision.images import check_image_path, read_rgb, write_rgb
-from tensorvision.support.console import progress
+from tensorvision.images import check_image_path, write_rgb
 from tensorvision.support.files import read_json, write_text
 from tensorvision.support.outputs import STANDARD_OUTPUT, check_named
-from tensorvision.support.parallel import parallel_map
 
 _CROPS_SHOWN, _FRAMES_SHOWN = 65, 10
 
@@ -100,25 +99,6 @@ def _reporting(sheet: Path | None, json_file: Path | None) -> Iterator[_Report]:
         write(report.as_json())
 
 
-def _decodable(images: Sequence[AnnotatedImage], problems: Problems) -> list[AnnotatedImage]:
-    def fault(image: AnnotatedImage) -> str | None:
-        try:
-            read_rgb(image.path)
-        except UserError as error:
-            return str(error)
-        return None
-
-    whole = []
-    for image, cause in zip(
-        images, progress(parallel_map(fault, images), "Decoding", len(images)), strict=True
-    ):
-        if cause:
-            problems.add(image.origin, cause)
-        else:
-            whole.append(image)
-    return whole
-
-
 def _describe(title: str, images: Sequence[AnnotatedImage], net_size: tuple[int, int] | None = None) -> None:
     labels = [label for image in images for label in image.labels]
     examples = [(image, label) for image in images for label in image.labels if not label.ignored]
@@ -153,7 +133,7 @@ def inspect_face_set(faces: FaceSet, sheet: Path | None = None, json_file: Path 
         if validation:
             read["validation"] = validation.read_boxes(problems)
         report.check_outputs([image for images in read.values() for image in images])
-        report.parts = {key: _decodable(images, problems) for key, images in read.items()}
+        report.parts = {key: decodable(images, problems) for key, images in read.items()}
         boxed, marked = report.parts["images"], report.parts["landmarks"]
         _describe(f"Boxes in {faces.box_file()}", boxed)
         if marked:
@@ -177,7 +157,7 @@ def inspect_frames(
     with _reporting(sheet, json_file) as report:
         images, size = read(report.problems), net_size()
         report.check_outputs(images)
-        images = report.parts["images"] = _decodable(images, report.problems)
+        images = report.parts["images"] = decodable(images, report.problems)
         _describe(f"Training set, at the net's {size[0]}x{size[1]}", images, size)
         report.draw(lambda: [frame_tile(image, size) for image in spread(images, _FRAMES_SHOWN)])
     return 1 if report.problems.lines else 0

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
 from tensorvision.errors import UserError
-from tensorvision.images import orientation_and_size
+from tensorvision.images import orientation_and_size, read_rgb
+from tensorvision.support.console import progress
+from tensorvision.support.parallel import parallel_map
 
 # After x and y change places, these EXIF orientations also reverse x, or y.
 _REVERSES_X, _REVERSES_Y = (6, 7), (7, 8)
@@ -138,3 +140,24 @@ def with_usable_landmarks(
             source, "faces' landmarks", sum(len(image.labels) for image in usable), len(faces)
         )
     return usable
+
+
+def decodable(images: Sequence[AnnotatedImage], problems: Problems) -> list[AnnotatedImage]:
+    """The images that decode to their end. The others are added to the problems."""
+
+    def fault(image: AnnotatedImage) -> str | None:
+        try:
+            read_rgb(image.path)
+        except UserError as error:
+            return str(error)
+        return None
+
+    whole = []
+    for image, cause in zip(
+        images, progress(parallel_map(fault, images), "Decoding", len(images)), strict=True
+    ):
+        if cause:
+            problems.add(image.origin, cause)
+        else:
+            whole.append(image)
+    return whole

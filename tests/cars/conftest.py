@@ -4,6 +4,7 @@ import pytest
 from car_helpers import clean_environment, quick_run  # noqa: F401
 
 from KittiBox.demonstration import draw_data_set
+from KittiBox.detector import CarDetector
 
 
 @pytest.fixture(scope="session")
@@ -27,6 +28,16 @@ def trained(drawn, tmp_path_factory):
     return quick_run(
         drawn, tmp_path_factory.mktemp("trained") / "run", solver={"max_steps": 8}, logging=cadences
     )
+
+
+@pytest.fixture(scope="module")
+def detector(trained):
+    return CarDetector.load(trained)
+
+
+@pytest.fixture
+def frame(drawn):
+    return drawn / "KittiBox/training/image_2/000007.png"
 
 
 @pytest.fixture

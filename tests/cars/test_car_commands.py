@@ -26,16 +26,6 @@ from tensorvision.training.validation import FORMAT_VERSION as BEST_FORMAT_VERSI
 FIXTURES = Path(__file__).with_name("fixtures")
 
 
-@pytest.fixture(scope="module")
-def detector(trained):
-    return CarDetector.load(trained)
-
-
-@pytest.fixture
-def frame(drawn):
-    return drawn / "KittiBox/training/image_2/000007.png"
-
-
 def result_texts(folder):
     return {file.name: file.read_text() for file in folder.glob("0*.txt")}
 

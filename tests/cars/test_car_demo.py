@@ -17,16 +17,6 @@ from tensorvision.images import read_rgb
 from tensorvision.support.video import video_writer
 
 
-@pytest.fixture(scope="module")
-def detector(trained):
-    return CarDetector.load(trained)
-
-
-@pytest.fixture
-def frame(drawn):
-    return drawn / "KittiBox/training/image_2/000007.png"
-
-
 def json_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 

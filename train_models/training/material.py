@@ -2,41 +2,33 @@
 
 import functools
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from prepare_data.fresh.pictures import Pictures
 from prepare_data.fresh.placing import LEAST_FACE, face_chances
 from prepare_data.pipeline import Preparation
 from tensorvision.annotations.labels import AnnotatedImage, Problems
+from tensorvision.annotations.validation import decodable
 from tensorvision.errors import UserError
-from tensorvision.images import read_bgr
 from tensorvision.support.files import fingerprint
-from tensorvision.support.parallel import parallel_map
 
 _MOST_MARKED = 5000
 
 logger = logging.getLogger(__name__)
 
 
-def decodable(images: list[AnnotatedImage], problems: Problems) -> list[AnnotatedImage]:
-    """The images that are whole. The others are reported, with any earlier `problems`."""
-
-    def fault(image: AnnotatedImage) -> str | None:
-        try:
-            read_bgr(image.path)
-        except UserError as error:
-            return str(error)
-        return None
-
-    faults = list(parallel_map(fault, images))
-    for image, cause in zip(images, faults, strict=True):
-        if cause:
-            problems.add(image.origin, cause)
+def whole_images(
+    images: Sequence[AnnotatedImage], earlier_problems: Sequence[str] = ()
+) -> list[AnnotatedImage]:
+    """Those that decode. The others are reported, with any earlier problems."""
+    problems = Problems(lines=list(earlier_problems))
+    whole = decodable(images, problems)
     if images:
-        problems.refuse_if_most(images[0].path.parent, "images", faults.count(None), len(images))
+        problems.refuse_if_most(images[0].path.parent, "images", len(whole), len(images))
     if problems.lines:
         logger.warning(problems.summary())
-    return [image for image, cause in zip(images, faults, strict=True) if cause is None]
+    return whole
 
 
 @dataclass(frozen=True)
@@ -48,7 +40,7 @@ class Material:
     @functools.cached_property
     def pictures(self) -> Pictures:
         source = self.preparation.boxes
-        images = decodable(source.images, Problems(lines=[*source.problems.lines]))
+        images = whole_images(source.images, source.problems.lines)
         pictures = Pictures(images, self.preparation.stretch)
         usable = face_chances(pictures) > 0
         if not usable.any():
@@ -66,7 +58,7 @@ class Material:
         """The images with landmarks, or an even part of a very large set of them."""
         source = self.preparation.landmarks
         images = source.images[:: len(source.images) // _MOST_MARKED + 1]
-        images = decodable(images, Problems(lines=[*source.problems.lines]))
+        images = whole_images(images, source.problems.lines)
         pictures = Pictures(images, self.preparation.stretch)
         return pictures if pictures.points is not None and face_chances(pictures).any() else None
 

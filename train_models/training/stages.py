@@ -12,7 +12,6 @@ from prepare_data.mining import Miner
 from prepare_data.pipeline import Preparation
 from prepare_data.steps import MissingInput
 from tensorvision.annotations import holdout
-from tensorvision.annotations.labels import Problems
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.training.loop import owning
@@ -24,7 +23,7 @@ from train_models.training import model_folder
 from train_models.training.checkpoint_names import epochs_begun, store_at
 from train_models.training.course import Course, RecordCourse
 from train_models.training.fresh_course import FreshCourse
-from train_models.training.material import Material, decodable
+from train_models.training.material import Material, whole_images
 from train_models.training.net_run import NetRun, stored_start
 from train_models.training.net_validation import NetValidation, ValidationSet
 from train_models.training.options import NetSettings, Options
@@ -107,7 +106,7 @@ class _Command:
 
     @functools.cached_property
     def validation(self) -> ValidationSet | None:
-        images = decodable(self.preparation.validation_images, Problems())
+        images = whole_images(self.preparation.validation_images)
         if any(not label.ignored for image in images for label in image.labels):
             return ValidationSet(images, self.preparation.stretch)
         if self.preparation.val not in (holdout.AUTOMATIC, holdout.NOTHING):
