@@ -161,6 +161,7 @@ def list_of(item: Kind, least: int = 1, most: float = math.inf) -> Kind:
         lambda value: (
             isinstance(value, list) and least <= len(value) <= most and all(map(item.accepts, value))
         ),
+        lambda value: list(map(item.normalise, value)),
     )
 
 

@@ -11,6 +11,7 @@ from tensorvision import analyze, utils
 from tensorvision.errors import UserError
 from tensorvision.frame import plugins, runs
 from tensorvision.frame.environment import Config
+from tensorvision.hypes import Key, check_keys, list_of, whole
 from tensorvision.images import write_rgb
 from tensorvision.support.log_files import close_log_files
 from tensorvision.train import ExpoSmoother, MedianSmoother, initialize_training_folder
@@ -65,6 +66,12 @@ def test_the_environment_sets_cfg(monkeypatch):
         monkeypatch.setenv(name, value)
         with pytest.raises(UserError, match=name):
             Config.from_environment()
+
+
+def test_whole_numbers_in_a_list_may_have_a_point():
+    hypes = {"blocks": [2.0, 1e1]}
+    check_keys(hypes, {"blocks": Key(list_of(whole()))})
+    assert json.dumps(hypes) == '{"blocks": [2, 10]}'
 
 
 def test_gpus(monkeypatch):
