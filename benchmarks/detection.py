@@ -14,7 +14,6 @@ import cv2
 import numpy as np
 
 from benchmarks.harness import Command, Result, Row, Setting, interleave, script
-from benchmarks.peers import PEERS
 from Detection import load_detector
 from Detection.scoring.wider import Wider
 from Detection.settings import NETS
@@ -40,7 +39,7 @@ def _peer_commands(setting: Setting) -> dict[str, list[str]]:
     if setting.peers_python is None:
         logger.warning("Skipped the other MTCNN packages: they need --peers-python.")
         return {}
-    return {name: [str(setting.peers_python), str(PEER_SCRIPT), name] for name in PEERS}
+    return {name: [str(setting.peers_python), str(PEER_SCRIPT), name] for name in setting.peers}
 
 
 def _in_process(find_boxes: Callable[[np.ndarray], np.ndarray]) -> Contender:
@@ -158,7 +157,7 @@ def photo(setting: Setting) -> Iterator[Result]:
 
 def _whole_runs(setting: Setting, work: str, source: Path) -> Iterator[Result]:
     """From launch to exit, beside the peer that is fastest both to start and per image."""
-    if commands := _peer_commands(setting):
+    if FASTEST_PEER in (commands := _peer_commands(setting)):
         ours = script("Detection/detect.py", source, "--weights", setting.weights)
         before, theirs, after = ours(), Command([*commands[FASTEST_PEER], source])(), ours()
         yield Result(work, (before + after) / 2, FASTEST_PEER, theirs, ours.peak_bytes)

@@ -31,6 +31,7 @@ class Setting:
     weights: Path
     scratch: Path
     peers_python: Path | None
+    peers: Sequence[str]
 
 
 @dataclass(frozen=True)

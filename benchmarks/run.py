@@ -13,6 +13,7 @@ if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from benchmarks.harness import Result, Setting, peak_bytes_of
+from benchmarks.peers import PEERS
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
 
@@ -49,6 +50,9 @@ def main() -> None:
     parser.add_argument(
         "--peers-python", type=Path, help="the Python in which other MTCNN packages are installed"
     )
+    parser.add_argument(
+        "--peers", nargs="+", choices=list(PEERS), default=list(PEERS), help="only these of them"
+    )
     arguments = parser.parse_args()
 
     # A process for each row keeps one row's memory and threads from the next.
@@ -64,7 +68,7 @@ def main() -> None:
         for area, row in chosen:
             with tempfile.TemporaryDirectory() as scratch:
                 data, weights = arguments.data.resolve(), arguments.weights.resolve()
-                setting = Setting(data, weights, Path(scratch), arguments.peers_python)
+                setting = Setting(data, weights, Path(scratch), arguments.peers_python, arguments.peers)
                 for result in processes.submit(_measure, area, row, setting).result():
                     print(_table_line(result), flush=True)
 
