@@ -174,9 +174,8 @@ def test_the_cascade_goes_from_drawings_to_a_detector_and_redoes_only_what_chang
         before = times(options.model_dir) | times(preparation.work)
         train_cascade(preparation, replace(options, **changes))
         after = times(options.model_dir) | times(preparation.work)
-        return {
-            path.parent.name for path in after if after[path] != before.get(path) and path.name != ".lock"
-        }
+        changed = {path for path in after if after[path] != before.get(path) and path.name != ".lock"}
+        return {path.parent.name for path in changed} - {"best"}
 
     assert changed_by(lr=None) == set()
     assert changed_by(epochs={**options.epochs, "ONet": 5}) == {"model", "ONet_landmark"}

@@ -80,12 +80,13 @@ def test_fresh_samples_count_the_boxes_that_are_too_small(plates, tmp_path, capl
 
 
 @pytest.mark.parametrize(
-    "length", [{"steps": {"PNet": 600}}, {"epochs": {"PNet": 8}, "lr": 0.005}], ids=["fresh", "records"]
+    "length", [{"steps": {"PNet": 600}}, {"epochs": {"PNet": 20}, "lr": 0.005}], ids=["fresh", "records"]
 )
 def test_a_wider_pnet_learns_plates_and_finds_them_in_the_sources_pixels(
     plates, tmp_path, monkeypatch, length
 ):
     monkeypatch.setattr(config, "BATCH_SIZE", 16)
+    monkeypatch.setattr(config, "LR_EPOCH", [16])
     options = Options(tmp_path / "model", tmp_path / "logs", width=1.5, val="none", **length)
     train_stage("PNet", Preparation(plates, tmp_path / "work"), options)
     variables = load_weights(options.model_dir, "PNet").variables

@@ -36,7 +36,7 @@ class Fresh(NamedTuple):
         shares: Of faces, parts and landmark samples in a batch. The rest is background.
         mined: The share of the backgrounds that are mined.
         spread: Of a face sample's place, in sides, and of its side's logarithm.
-        landmark_weight: Of the landmark loss. Beside hard backgrounds, ONet's usual 1 would hardly count.
+        landmark_weight: The most, of the landmark loss. Beside hard backgrounds, ONet's usual 1 would hardly count.
     """
 
     steps: int

@@ -105,8 +105,10 @@ class FreshCourse:
 
     def overrides(self, base_lr: float, step: int) -> Mapping[str, float]:
         warm_up = min((step + 1) / min(_WARM_UP_STEPS, self.total_steps / 10), 1)
-        rate = base_lr * warm_up * (1 + math.cos(math.pi * step / self.total_steps)) / 2
-        return {"learning_rate": rate, "landmark_weight": FRESH[self._net].landmark_weight}
+        rate, recipe = base_lr * (1 + math.cos(math.pi * step / self.total_steps)) / 2, FRESH[self._net]
+        # The weight rises only as the rate falls, since their product decides whether the head diverges.
+        weight = ARCHITECTURES[self._net].landmark_weight * max(recipe.lr / rate, 1) if rate else math.inf
+        return {"learning_rate": rate * warm_up, "landmark_weight": min(weight, recipe.landmark_weight)}
 
     @contextlib.contextmanager
     def batches(self, first_step: int, latest: Path | None) -> Iterator[Batch]:
