@@ -100,7 +100,7 @@ def _open(address: str, name: str, options: dict[str, str], timeout: float | Non
     if stream is None or stream.codec_context is None:
         container.close()
         raise UserError(f"{name}: has no picture that can be decoded")
-    stream.thread_type = "AUTO"
+    stream.thread_count = 1  # With more, a broken frame can come out before it has been marked as broken.
     is_live = timeout is not None and not container.duration
     decoder = _Decoder(av, container, stream, name, is_live)
     if (
@@ -157,7 +157,6 @@ class _Decoder:
                 )
                 count += 1
         finally:
-            self._stream.codec_context.flush_buffers()  # Its threads may be waiting to log.
             self._container.close()
         if self._damage:
             raise UserError(

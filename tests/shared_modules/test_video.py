@@ -41,7 +41,7 @@ def test_a_cut_video_gives_its_frames_and_then_an_error(tmp_path, capfd, name, c
     whole = list(read_video(path))
     assert len(whole) == 30
     os.truncate(path, path.stat().st_size * 3 // 5)
-    for _ in range(2):
+    for _ in range(20):  # Decoding threads would hide the damage only now and then.
         frames = frames_until_error(path)
     assert 8 < len(frames) < 25
     assert np.array_equal(frames[:5], whole[:5])
