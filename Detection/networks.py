@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from tensorvision.graphs.onnx_runtime import onnx_session
+from tensorvision.graphs.onnx_runtime import ThreadSessions
 from train_models.nets.architectures import PIXEL_MEAN, PIXEL_SCALE, Architecture
 from train_models.nets.exported_nets import INPUT, OUTPUTS
 from train_models.nets.net_weights import NetWeights
@@ -47,20 +47,16 @@ class OnnxNet:
 
     def __init__(self, architecture: Architecture, model: bytes | Path) -> None:
         self.architecture, self.landmarks = architecture, architecture.landmarks
-        self._session = onnx_session(model, threads=1)
-        self._outputs = OUTPUTS[: len(self._session.get_outputs())]
+        self._sessions = ThreadSessions(model)
+        self._outputs = OUTPUTS[: self._sessions.output_count]
 
     def predict(self, inputs: np.ndarray) -> Heads:
         """The three heads for normalised N×H×W×3 BGR."""
-        return self._completed(self._session.run(self._outputs, {INPUT: inputs}))
-
-    def predict_pixels(self, pixels: np.ndarray) -> Heads:
-        """The three heads for N×H×W×3 uint8 BGR."""
-        return self.predict(normalise(pixels))
+        return self._completed(self._sessions.run(self._outputs, {INPUT: inputs}))
 
     def scan(self, image: np.ndarray, threshold: float) -> tuple[tuple[np.ndarray, ...], Heads]:
         """PNet on one uint8 image: the rows and the columns of the cells above the threshold, and their heads."""
-        maps = self._session.run(self._outputs, {INPUT: normalise(image[None])})
+        maps = self._sessions.run(self._outputs, {INPUT: normalise(image[None])})
         faces = np.flatnonzero(maps[0].ravel()[1::2] > np.float32(threshold))
         heads = [each.reshape(-1, each.shape[-1]).take(faces, axis=0) for each in maps]
         return np.divmod(faces, maps[0].shape[2]), self._completed(heads)

@@ -48,10 +48,6 @@ def settings_of(source: PathLike) -> DetectorSettings:
     return DetectorSettings.read(Path(source).expanduser()) if _is_own(source) else DetectorSettings()
 
 
-def thresholds_of(source: PathLike) -> tuple[float, ...]:
-    return settings_of(source).thresholds
-
-
 def export_folder(source: PathLike) -> Path | None:
     """The source as a path, if it is the folder of an ONNX export."""
     path = Path(source).expanduser()

@@ -66,13 +66,6 @@ def least_overlap(name: str) -> float:
     return 0.7 if name == "car" else 0.5
 
 
-def score_class(
-    labels: Sequence[Objects], detections: Sequence[Objects], name: str, rule: str = "bundled"
-) -> ClassScore:
-    """Score the detections of type ``name`` against the labels, frame by frame, by one of the ``RULES``."""
-    return Matches(labels, detections, name).score(rule)
-
-
 def _thresholds(scores: list[float], count: int) -> list[float]:
     """The scores at which recall comes nearest to 0, 1/40, 2/40 and so on."""
     thresholds, recall = [], 0.0

@@ -1,7 +1,11 @@
 """The project's one import of ONNX Runtime."""
 
 import os
+import threading
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+import numpy as np
 
 # It would otherwise report on its use over the network, and it reads this while it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -12,7 +16,7 @@ from tensorvision.errors import UserError
 
 
 def onnx_session(model: bytes | Path, threads: int) -> onnxruntime.InferenceSession:
-    """A session on the CPU. With one thread, each call runs on the caller's, and several may run at once."""
+    """A session on the CPU. With one thread, each call runs on the caller's."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # It would keep a plan for each size of image.
@@ -23,3 +27,28 @@ def onnx_session(model: bytes | Path, threads: int) -> onnxruntime.InferenceSess
         if isinstance(model, bytes):
             raise
         raise UserError(f"{model}: ONNX Runtime cannot load it; copy or export it again ({error})") from error
+
+
+class ThreadSessions:
+    """One model for any number of threads. Each call runs on the caller's, if possible in the session it used last.
+
+    A session reuses its buffers. If threads shared one, the buffers would travel between the cores' caches,
+    which makes a small net 40% slower.
+    """
+
+    def __init__(self, model: bytes | Path) -> None:
+        first = onnx_session(model, threads=1)
+        self.output_count = len(first.get_outputs())
+        self._model = model if isinstance(model, bytes) else model.read_bytes()  # The file may be replaced.
+        self._idle = {threading.get_ident(): first}
+
+    def run(self, outputs: Sequence[str], inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        thread = threading.get_ident()
+        try:
+            session = self._idle.pop(thread, None) or self._idle.popitem()[1]
+        except KeyError:
+            session = onnx_session(self._model, threads=1)
+        try:
+            return list(session.run(outputs, inputs))
+        finally:
+            self._idle[thread] = session

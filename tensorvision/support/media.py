@@ -1,11 +1,10 @@
 """The images, folders, videos, cameras and streams that a command is given."""
 
-import itertools
 import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from tensorvision.images import IMAGE_SUFFIXES
 from tensorvision.support.files import PathLike
 from tensorvision.support.outputs import LEDGER
 from tensorvision.support.video import VIDEO_SUFFIXES, Video, open_camera, open_file, open_stream
-from tensorvision.support.video import video_writer as video_writer
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
@@ -132,22 +130,3 @@ def _search(root: Path, skipped: set[str], is_output: Callable[[Path], bool]) ->
     if not found:
         add(root, "holds no images or videos")
     return sorted(found, key=lambda file: file.path)
-
-
-def output_paths(wanted: Sequence[Path], inputs: Iterable[PathLike]) -> list[Path]:
-    """The `wanted` paths, with `-2`, `-3`... added to any that would replace an input or another output."""
-
-    def identity(path: PathLike) -> str:
-        return str(Path(path).resolve()).casefold()  # Many file systems ignore case.
-
-    taken = set(map(identity, inputs))
-    numbers: dict[str, Iterator[int]] = {}
-    chosen = []
-    for path in wanted:
-        candidate = path
-        while identity(candidate) in taken:
-            number = next(numbers.setdefault(identity(path), itertools.count(2)))
-            candidate = path.with_stem(f"{path.stem}-{number}")
-        taken.add(identity(candidate))
-        chosen.append(candidate)
-    return chosen

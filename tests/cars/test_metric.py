@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from recorded_graphs import read_recording
 
 from KittiBox import evaluate
-from KittiBox.evals.metric import DIFFICULTIES, Objects, score_class
+from KittiBox.evals.metric import DIFFICULTIES, Matches, Objects
 from KittiBox.evals.results import read_result, write_result
 from KittiBox.evals.scores import score_folders
 from KittiBox.utils.stitching import Detections
@@ -114,7 +114,7 @@ def random_frame(random):
 def test_other_cases_follow_the_rules(seed, frames, rule, level):
     random = np.random.default_rng(seed)
     labels, detections = zip(*(random_frame(random) for _ in range(frames)), strict=True)
-    precision = score_class(labels, detections, "Car", rule).precision[level]
+    precision = Matches(labels, detections, "Car").score(rule).precision[level]
     np.testing.assert_allclose(precision, literal_precision(labels, detections, DIFFICULTIES[level], rule))
 
 

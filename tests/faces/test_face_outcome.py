@@ -21,7 +21,7 @@ from train_models.training import outcome
 from train_models.training.options import Options
 from train_models.training.stages import train_cascade, train_stage
 from train_models.training.task import FaceTask
-from train_models.weights import load_weights, thresholds_of
+from train_models.weights import load_weights, settings_of
 
 NETS = ("PNet", "RNet", "ONet")
 
@@ -111,9 +111,9 @@ def test_fine_tuning_that_does_harm_leaves_a_whole_detector_of_the_start(data, t
     for name in ("wider_face_train_bbx_gt.txt", "trainImageList.txt"):
         (mislabelled / name).unlink()
     model = stage("ONet", mislabelled, tmp_path, 44, init=str(start), val=str(data), lr=0.005)
-    expected, thresholds = [load_weights(start, net).digest() for net in NETS], thresholds_of(start)
+    expected, thresholds = [load_weights(start, net).digest() for net in NETS], settings_of(start).thresholds
     shutil.rmtree(start)
-    assert ([load_weights(model, net).digest() for net in NETS], thresholds_of(model)) == (
+    assert ([load_weights(model, net).digest() for net in NETS], settings_of(model).thresholds) == (
         expected,
         thresholds,
     )
@@ -142,7 +142,7 @@ def test_a_net_that_is_trained_further_from_python_is_taken_as_it_is(trained, tm
         shutil.copy(file, model / "RNet_landmark" / file.name.replace("-2", "-99"))
     (model / "RNet_landmark/checkpoint").write_text('model_checkpoint_path: "RNet-99"')
     assert load_weights(model, "RNet").digest() == load_weights(other, "RNet").digest()
-    assert thresholds_of(model) == (0.6, 0.7, 0.7)
+    assert settings_of(model).thresholds == (0.6, 0.7, 0.7)
 
 
 def test_a_gain_on_one_image_of_ten_is_not_sure_and_one_on_most_is():
