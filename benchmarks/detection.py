@@ -220,17 +220,10 @@ def exported_faces(setting: Setting) -> Iterator[Result]:
 
 
 def _as_checkpoints(setting: Setting) -> Path:
-    from tensorvision.graphs.checkpoints import assign_variables, save_checkpoint
-    from tensorvision.tf1 import new_graph, tf
-    from train_models.mtcnn_model import build_heads
+    from train_models.training.net_run import save_weights
 
     for net in NETS:
-        weights = load_weights(setting.weights, net)
-        with new_graph(), tf.Session() as sess:
-            side = weights.architecture.side
-            build_heads(tf.placeholder(tf.float32, [None, side, side, 3]), weights.architecture)
-            assign_variables(sess, weights.variables)
-            save_checkpoint(tf.train.Saver(), sess, setting.scratch / "checkpoints" / f"{net}-0")
+        save_weights(load_weights(setting.weights, net), setting.scratch / "checkpoints" / f"{net}-0")
     return setting.scratch / "checkpoints"
 
 

@@ -19,7 +19,7 @@ from train_models.nets.architectures import FACE_LANDMARKS
 _KEYS = {"pixels": "image/encoded", "label": "image/label", "roi": "image/roi", "landmark": "image/landmark"}
 # A record lies between its length with a checksum, and its own checksum.
 _HEADER_BYTES, _FOOTER_BYTES = 12, 4
-_RECORDS_PER_PARSE = 4096
+_RECORDS_AT_ONCE = 4096
 
 
 @functools.cache
@@ -57,8 +57,9 @@ def write_records(path: Path, chunks: Iterable[np.ndarray]) -> int:
     count = 0
     with atomic_path(path) as partial, writing(path), tf.io.TFRecordWriter(str(partial)) as writer:
         for samples in chunks:
-            for record in _serialise(samples):
-                writer.write(record)
+            for start in range(0, len(samples), _RECORDS_AT_ONCE):
+                for record in _serialise(samples[start : start + _RECORDS_AT_ONCE]):
+                    writer.write(record)
             count += len(samples)
     return count
 
@@ -113,7 +114,7 @@ class RecordFile:
             }
             parsed = tf.parse_example(serialised, features)
             records, position, chunks = tf.io.tf_record_iterator(str(self.path)), 0, []
-            while batch := list(itertools.islice(records, _RECORDS_PER_PARSE)):
+            while batch := list(itertools.islice(records, _RECORDS_AT_ONCE)):
                 pixels, *targets = sess.run(
                     [parsed[key] for key in _KEYS.values()], {serialised: np.array(batch, object)}
                 )

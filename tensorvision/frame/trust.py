@@ -32,10 +32,15 @@ def stock_files() -> frozenset[Path]:
     return frozenset(BUNDLED / name for name in names if (BUNDLED / name).is_file())
 
 
+@functools.cache
+def _stock_digests() -> frozenset[str]:
+    released = (line.split()[0] for line in read_text(RELEASED).splitlines())
+    return frozenset([*released, *map(code_digest, stock_files())])
+
+
 def is_stock(path: Path) -> bool:
     """Whether a file has the very code of a plug-in of this release or an earlier one."""
-    released = {line.split()[0] for line in read_text(RELEASED).splitlines()}
-    return code_digest(path) in released | set(map(code_digest, stock_files()))
+    return code_digest(path) in _stock_digests()
 
 
 def _mark(hypes: Hypes, files: Iterable[Path]) -> Path:

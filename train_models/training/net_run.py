@@ -42,12 +42,16 @@ def stored_start(prefix: Path) -> NetWeights | None:
     return load_weights(folder, prefix.name) if checkpoints.list_checkpoints(folder) else None
 
 
-def store_start(prefix: Path, weights: NetWeights) -> None:
+def save_weights(weights: NetWeights, checkpoint: Path) -> None:
     side = weights.architecture.side
     with new_graph(), tf.Session(config=session_config()) as sess:
         build_heads(tf.placeholder(tf.float32, [None, side, side, 3]), weights.architecture)
         checkpoints.assign_variables(sess, weights.variables)
-        checkpoints.save_checkpoint(tf.train.Saver(), sess, prefix.parent / START_DIR / f"{prefix.name}-0")
+        checkpoints.save_checkpoint(tf.train.Saver(), sess, checkpoint)
+
+
+def store_start(prefix: Path, weights: NetWeights) -> None:
+    save_weights(weights, prefix.parent / START_DIR / f"{prefix.name}-0")
 
 
 @dataclass(frozen=True)
@@ -175,15 +179,7 @@ class NetRun:
             )
             sess = stack.enter_context(current_cluster().session(training_config(net)))
             sess.run(graph.init_op)
-            teacher = (
-                LandmarkTeacher(start) if course.points is None and start and start.has_landmarks else None
-            )
-            if latest:
-                checkpoints.restore(sess, latest)
-            elif start:
-                checkpoints.assign_variables(sess, _fitting(start, architecture))
-            if course.points is None and teacher is None and not (latest and Recipe.read(self.prefix.parent)):
-                _clear_landmark_head(sess, architecture)
+            teacher = self._fill_weights(sess, latest, architecture, start)
             recipe = self.recipe(None)
             task = FaceTask(
                 net,
@@ -208,6 +204,22 @@ class NetRun:
             if self.validation:
                 hooks.append(self.validation.hook(task, store, writer, architecture, course))
             run_loop(task, store, hooks, writer, done)
+
+    def _fill_weights(
+        self, sess: tf.Session, latest: Path | None, architecture: Architecture, start: NetWeights | None
+    ) -> LandmarkTeacher | None:
+        """Load what the leg begins with. If the samples have no landmarks and the start has, it teaches them."""
+        if latest:
+            checkpoints.restore(sess, latest)
+        elif start:
+            checkpoints.assign_variables(sess, _fitting(start, architecture))
+        if self.course.points is not None:
+            return None
+        if start and start.has_landmarks:
+            return LandmarkTeacher(start)
+        if not (latest and Recipe.read(self.prefix.parent)):
+            _clear_landmark_head(sess, architecture)
+        return None
 
 
 def _fitting(start: NetWeights, architecture: Architecture) -> dict[str, np.ndarray]:
