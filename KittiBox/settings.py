@@ -15,6 +15,7 @@ from tensorvision.hypes import (
     Kind,
     changed_keys,
     check_keys,
+    either,
     list_of,
     lookup,
     number,
@@ -23,6 +24,8 @@ from tensorvision.hypes import (
     whole,
 )
 
+LEAST_CROP = (384, 192)
+OBJECT_SIZE = "_object_size"  # the key for the width and height that an automatic crop must hold
 MAX_PIXELS = 4096 * 4096
 _NAME = Kind("a name", lambda value: isinstance(value, str) and bool(value.strip()))
 
@@ -53,7 +56,7 @@ KEYS = {
     "augment.zoom": Key(list_of(number(0.1, 10), 2, 2), required=False),
     "augment.stretch": Key(number(1, 10), required=False),
     "augment.shift": Key(list_of(number(0), 2, 2), required=False),
-    "augment.crop": Key(list_of(whole(), 2, 2), required=False),
+    "augment.crop": Key(either(one_of("auto"), list_of(whole(), 2, 2)), required=False),
     "augment.colour": Key(number(1, 10), required=False),
     "augment.swap_channels": Key(FLAG, required=False),
 }
@@ -165,7 +168,11 @@ def _derive(hypes: Hypes, key: str, value: int, source: str) -> None:
 
 def sample_size(hypes: Hypes) -> tuple[int, int]:
     """The width and height of a training sample."""
-    width, height = lookup(hypes, "augment.crop", (hypes["image_width"], hypes["image_height"]))
+    whole_frame = hypes["image_width"], hypes["image_height"]
+    size = lookup(hypes, "augment.crop", whole_frame)
+    if size == "auto":
+        size = map(min, whole_frame, map(max, LEAST_CROP, hypes.get(OBJECT_SIZE, (0, 0))))
+    width, height = size
     return int(width), int(height)
 
 

@@ -23,7 +23,7 @@ from tensorvision.frame.segmentation import (
     get_recall,
     merge_cms,
 )
-from tensorvision.frame.stored_runs import find_run, open_run
+from tensorvision.frame.stored_runs import find_run, open_run, refuse_links_out
 from tensorvision.graphs.checkpoints import find_checkpoint, restore
 from tensorvision.graphs.walk import variables_behind
 from tensorvision.hypes import Hypes
@@ -64,6 +64,12 @@ class LoadedRun:
     image_pl: tf.Tensor  # one height x width x 3 image
     inf_out: Any  # the decoder's output
 
+    def analysis_folder(self) -> Path:
+        """Where evaluations write."""
+        run = Path(self.hypes["dirs"]["output_dir"])
+        refuse_links_out(run, run / "analyse")
+        return run / "analyse"
+
     def __enter__(self) -> LoadedRun:
         return self
 
@@ -100,7 +106,7 @@ def analyze_run(run: LoadedRun) -> Figures:
 
     The run may still be training, and evaluating into its own folder.
     """
-    folder = Path(run.hypes["dirs"]["output_dir"], "analyse")
+    folder = run.analysis_folder()
     hypes = run.hypes | {"dirs": dict(run.hypes["dirs"])}
     runs.point_at(hypes, folder)
     create_filewrite_handler(folder / "output.log")

@@ -153,6 +153,15 @@ def one_of(*choices: Any) -> Kind:
     return Kind(description, choices.__contains__, lambda value: choices[choices.index(value)])
 
 
+def either(one: Kind, other: Kind) -> Kind:
+    """The values of both kinds."""
+    return Kind(
+        f"{one.description.removeprefix('one of ')} or {other.description}",
+        lambda value: one.accepts(value) or other.accepts(value),
+        lambda value: (one if one.accepts(value) else other).normalise(value),
+    )
+
+
 def list_of(item: Kind, least: int = 1, most: float = math.inf) -> Kind:
     """Lists of ``least`` to ``most`` items."""
     size = f"{least} items" if least == most else "one item or more" if least else "items"

@@ -115,6 +115,7 @@ def continue_training(
             f"{folder}: is a MultiNet run, whose other tasks would be lost; "
             "start a new run from its detector with --init"
         )
+    stored_runs.refuse_links_out(folder, folder)
     hypes, modules = stored_runs.open_run(folder, changes, trust_code=trust_code)
     plugins.check_hypes(hypes, modules)
     stored = storable(hypes)  # before plug-ins keep their own things in them

@@ -63,7 +63,7 @@ def evaluate_run(
     """
     request = request or Request()
     with load_run(path, changes=changes, trust_code=trust_code) as run:
-        analysis, split = Path(run.hypes["dirs"]["output_dir"], "analyse"), request.split or "val"
+        analysis, split = run.analysis_folder(), request.split or "val"
         usual = "val_out" if request == Request() else f"{split}_out-{run.checkpoint.name}"
         results = Path(request.results or analysis / usual)
         if request.images:

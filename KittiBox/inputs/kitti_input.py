@@ -10,7 +10,7 @@ import logging
 import threading
 
 from KittiBox import dataset, settings
-from KittiBox.inputs.samples import Samples, trained_labels
+from KittiBox.inputs.samples import Samples, fit_crop, trained_labels
 from KittiBox.memory import require_memory
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.distributed import current_cluster
@@ -29,7 +29,10 @@ check_hypes = settings.complete
 def check_data(hypes: Hypes) -> None:
     """Check the memory and read the training set, so that what is wrong is known before the graph is built."""
     require_memory(hypes, CAPACITY)
-    dataset.require_examples(hypes, dataset.frames_of(hypes, "train"))
+    frames = dataset.frames_of(hypes, "train")
+    dataset.require_examples(hypes, frames)
+    fit_crop(hypes, frames)
+    require_memory(hypes, CAPACITY)  # the crop may have grown
 
 
 def read_dataset(hypes: Hypes, problems: Problems) -> list[AnnotatedImage]:

@@ -12,13 +12,14 @@ from PIL import Image
 
 from KittiBox.inputs.augmentation import View, augment
 from KittiBox.inputs.grid import encode, mirror
-from KittiBox.settings import class_numbers, type_key
+from KittiBox.settings import OBJECT_SIZE, class_numbers, sample_size, type_key
 from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes, lookup, seed_of
 from tensorvision.images import read_rgb
 
 CACHED_BYTES = 15 * 10**8  # as many resized images as fit in this are decoded only once
+HELD_SHARE, CROP_STEP = 0.9, 32
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,27 @@ def trained_labels(hypes: Hypes, frame: AnnotatedImage) -> list[Label]:
     """The labels that are not plain background: the classes' objects, and DontCare."""
     wanted = {*class_numbers(hypes), "dontcare"}
     return [label for label in frame.labels if type_key(label.name) in wanted]
+
+
+def _labels_for_net(hypes: Hypes, frame: AnnotatedImage) -> tuple[np.ndarray, np.ndarray]:
+    """A ``View``'s boxes and classes, for the whole frame at the net's size."""
+    labels, numbers = trained_labels(hypes, frame), class_numbers(hypes)
+    scale = np.divide((hypes["image_width"], hypes["image_height"]), np.array(frame.size))
+    boxes = np.reshape([label.box for label in labels], (-1, 4)) * np.tile(scale, 2)
+    return boxes, np.array([0 if label.ignored else numbers.get(type_key(label.name), 0) for label in labels])
+
+
+def fit_crop(hypes: Hypes, frames: Sequence[AnnotatedImage]) -> None:
+    """Let an automatic crop hold most objects of each class. A net that sees only parts learns boxes too small."""
+    if lookup(hypes, "augment.crop") != "auto":
+        return
+    boxes, classes = map(
+        np.concatenate, zip(*(_labels_for_net(hypes, frame) for frame in frames), strict=True)
+    )
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    usual = [np.quantile(sizes[classes == number], HELD_SHARE, axis=0) for number in set(classes) - {0}]
+    hypes[OBJECT_SIZE] = (np.ceil(np.max(usual, axis=0) / CROP_STEP) * CROP_STEP).tolist()
+    logger.info("Training on crops of %d x %d pixels.", *sample_size(hypes))
 
 
 class Samples:
@@ -85,10 +107,7 @@ class Samples:
     def _view(self, index: int, mirrored: bool) -> View:
         hypes, frame = self._hypes, self._frames[index]
         image = self._cached_image(index) if index < self._cached_frames else self._read_image(index)
-        labels, numbers = trained_labels(hypes, frame), class_numbers(hypes)
-        scale = np.divide((hypes["image_width"], hypes["image_height"]), np.array(frame.size))
-        boxes = np.reshape([label.box for label in labels], (-1, 4)) * np.tile(scale, 2)
-        classes = np.array([0 if label.ignored else numbers.get(type_key(label.name), 0) for label in labels])
+        boxes, classes = _labels_for_net(hypes, frame)
         if mirrored:
             image, boxes = cv2.flip(image, 1), mirror(boxes, hypes["image_width"])
         return View(image, boxes, classes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -112,6 +113,17 @@ def open_run(
                 f"The change of {key} would have no effect on a run; start a new one with --init."
             )
     return hypes, load_modules_from_logdir(folder, files_dir, trust_code=trust_code)
+
+
+def refuse_links_out(run: Path, written: Path) -> None:
+    """Before writing in a run or in its subfolder ``written``: a stranger's link could lead to any file of the user's.
+
+    Only folders and logs are written through. A link to any other file is itself replaced.
+    """
+    for path in (written, *(() if written.is_symlink() else written.rglob("*"))):
+        leads_out = path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(run.resolve())
+        if leads_out and (path.suffix == ".log" or not path.is_file()):
+            raise UserError(f"{path}: is a link to outside the run, where files would be written; remove it")
 
 
 def stock_plugin(hypes: Hypes, role: str) -> Path | None:

@@ -13,16 +13,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from KittiBox import dataset
+from KittiBox.constant_net import with_constant_weights
 from KittiBox.decoder import pyramid
 from KittiBox.detector import CarDetector
 from KittiBox.encoder import features
 from KittiBox.inputs.augmentation import View, augment, warp
 from KittiBox.inputs.grid import cell_centres, encode
-from KittiBox.inputs.samples import Samples
+from KittiBox.inputs.samples import Samples, fit_crop
 from KittiBox.optimizer.generic_optimizer import get_learning_rate
+from KittiBox.settings import sample_size
 from KittiBox.training import train
 from KittiBox.utils.stitching import stitch
 from KittiBox.utils.voting import vote
+from tensorvision.analyze import load_run
+from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import read_variables
 from tensorvision.hypes import merge
@@ -65,6 +69,22 @@ def test_an_object_with_under_a_quarter_in_view_is_ignored(shift, classes):
     view = warp(lit_frame([60, 30, 100, 60]), np.ones(2), np.array([shift, 0]), np.array([160, 96]))
     assert view.classes.tolist() == classes
     assert view.boxes.tolist() == [[0, 30, 100 + shift, 60]] * len(classes)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "crop", "expected"),
+    [
+        ({"Car": [(50, 20)] * 19 + [(600, 190)]}, "auto", (384, 192)),
+        ({"Car": [(250, 110)], "Bus": [(600, 190)]}, "auto", (512, 224)),
+        ({"Car": [(50, 20)] * 50, "Tram": [(624, 192)]}, "auto", (1248, 384)),
+        ({"Car": [(250, 110)]}, [128, 64], (128, 64)),
+    ],
+)
+def test_an_automatic_crop_holds_most_objects_of_each_class(sizes, crop, expected):
+    hypes = stock_hypes("kittiBox_ResNet18", classes=["Car", "Tram"], augment={"crop": crop})
+    labels = [Label((0, 0, *size), "a:1", name) for name, of_class in sizes.items() for size in of_class]
+    fit_crop(hypes, [AnnotatedImage(Path("a.png"), "a", labels, (624, 192))])
+    assert sample_size(hypes) == expected
 
 
 def test_a_view_follows_from_the_seed_and_its_position_alone(drawn):
@@ -150,6 +170,7 @@ def test_auto_takes_bfloat16_only_on_a_cpu_that_has_it(tmp_path, monkeypatch, fl
         ("kittiBox_demo", {"augment": {"crop": [64, 64]}}, "augment.crop is for"),
         ("kittiBox_demo", {"solver": {"average_decay": 0.9}}, "keeps averages"),
         ("kittiBox_ResNet18", {"augment": {"crop": [60, 64]}}, "multiples of region_size"),
+        ("kittiBox_ResNet18", {"augment": {"crop": "large"}}, '"auto" or a list of 2'),
         ("kittiBox_ResNet18", {"augment": {"zoom": [2, 1]}}, "least zoom"),
         ("kittiBox_ResNet18", {"augment": True}, "a section"),
         ("kittiBox_ResNet18", {"region_size": 16}, "region_size of 8"),
@@ -206,6 +227,16 @@ def test_the_recipe_learns_to_find_drawn_cars_with_its_averaged_weights(drawn, t
     assert iou(np.array([label.box for label in frame.labels]), found.boxes).max(axis=1).min() > 0.6
     unaveraged = CarDetector.load(run, {"solver": {"average_decay": None}}).detect(read_rgb(frame.path), 0.3)
     assert unaveraged.scores.tolist() != found.scores.tolist()
+
+
+def test_a_net_with_constant_weights_gives_the_runs_own_boxes(drawn, tmp_path):
+    run = fast_run(drawn, tmp_path / "run", solver={"max_steps": 2}, arch={"precision": "bfloat16"})
+    image = np.random.default_rng(0).integers(0, 256, (96, 288, 3), np.uint8)
+    with load_run(run) as loaded:
+        expected = loaded.sess.run(loaded.inf_out, {loaded.image_pl: image})
+        sess, image_pl, outputs = with_constant_weights(loaded)
+    assert not [op for op in sess.graph.get_operations() if op.type == "VariableV2"]
+    np.testing.assert_equal(sess.run(outputs, {image_pl: image}), expected)
 
 
 def test_the_demonstration_takes_the_runs_name_and_project(tmp_path, monkeypatch):

@@ -11,11 +11,13 @@ from face_samples import write_random_records
 from KittiBox import compare_checkpoint as compare_cars
 from KittiBox import demo, evaluate, export
 from KittiBox.detector import CarDetector
+from KittiBox.evals.run_scoring import evaluate_run
 from tensorvision import analyze, commands, utils
 from tensorvision.errors import UserError
 from tensorvision.frame import trust
 from tensorvision.graphs.checkpoints import find_checkpoint, read_meta_graph
 from tensorvision.tf1 import new_graph, tf
+from tensorvision.train import continue_training
 from train_models import compare_checkpoint as compare_faces
 from train_models.mtcnn_model import P_Net
 from train_models.train import train
@@ -49,6 +51,38 @@ def test_every_command_refuses_a_changed_plug_in_until_it_is_trusted(received, t
         sys.argv.append("--trust-code")
         main()
         mark.unlink()
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "use"),
+    [
+        ("analyse", "", analyze.do_analyze),
+        ("analyse/output.log", "val_out/mine.txt", analyze.do_analyze),
+        ("analyse/images", "val_out", evaluate_run),
+        ("output.log", "val_out/mine.txt", continue_training),
+        ("output.log", "new.txt", continue_training),
+        ("val_images", "val_out", continue_training),
+    ],
+)
+def test_a_link_in_a_run_leads_no_writing_to_the_users_files(received, tmp_path, link, target, use):
+    mine = tmp_path / "home/val_out/mine.txt"
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    (received / link).parent.mkdir(exist_ok=True)
+    if (received / link).exists():
+        (received / link).rename(tmp_path / "replaced")
+    (received / link).symlink_to(tmp_path / "home" / target)
+    with pytest.raises(UserError, match="is a link to outside the run"):
+        use(received)
+    assert (list(tmp_path.glob("home/**/*.*")), mine.read_text()) == ([mine], "mine")
+
+
+def test_a_linked_run_whose_checkpoints_are_links_is_evaluated(received, tmp_path):
+    for file in list(received.glob("model.ckpt*")):
+        file.symlink_to(file.rename(tmp_path / file.name))
+    (tmp_path / "link").symlink_to(received)
+    assert analyze.do_analyze(tmp_path / "link")
+    continue_training(tmp_path / "link")
 
 
 def test_stock_plug_ins_open_with_any_line_ending_and_without_the_hypes_path(received, tmp_path):

@@ -31,7 +31,7 @@ from train_models.weights import load_weights
 
 _FULL_SET, _LEAST_SHARE, _TUNING_SHARE = 2500, 0.15, 0.35
 _WARM_UP_STEPS = 300
-_MINING_THRESHOLDS = (0.4, 0.05)
+_MINING_THRESHOLDS = (0.5, 0.05)
 
 logger = logging.getLogger(__name__)
 
