@@ -15,6 +15,10 @@ SCORES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 SIZES = (0, 20, 40, 80, 160, np.inf)  # Of a box's longer side.
 
 
+def longer_sides(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:4] - boxes[:, :2]).max(axis=1, initial=0)
+
+
 @dataclass(frozen=True)
 class Truth:
     """One image's N×4 examples, and its M×4 regions that count neither way."""
@@ -26,6 +30,11 @@ class Truth:
     def of(cls, image: AnnotatedImage) -> "Truth":
         kinds = ([label.box for label in image.labels if label.ignored == kind] for kind in (False, True))
         return cls(*(np.reshape(boxes, (-1, 4)).astype(float) for boxes in kinds))
+
+    def ignoring_under(self, side: float) -> "Truth":
+        """The same, in which examples with a smaller longer side count neither way."""
+        small = longer_sides(self.examples) < side
+        return Truth(self.examples[~small], np.vstack([self.ignored, self.examples[small]]))
 
     def covered_by(self, boxes: np.ndarray, least_iou: float = MATCHING_IOU) -> np.ndarray:
         """Which examples any of the boxes overlaps that much."""
@@ -86,9 +95,6 @@ def rates_above(images: Sequence[Judged], score: float = -1) -> dict[str, Any]:
 
 
 def figures_of(images: Sequence[Judged]) -> dict[str, Any]:
-    def longer_sides(boxes: np.ndarray) -> np.ndarray:
-        return (boxes[:, 2:4] - boxes[:, :2]).max(axis=1, initial=0)
-
     verdicts, found = _joined(images, "verdicts"), np.isfinite(_joined(images, "found_at"))
     detected = np.digitize(longer_sides(_joined(images, "boxes")), SIZES[1:])
     labelled = np.digitize(

@@ -15,9 +15,11 @@ from Detection.scoring.boxes import Judged, Truth
 from prepare_data.demo_faces import draw_face_set
 from prepare_data.pipeline import Preparation
 from tensorvision.annotations.face_sets import FaceSet
+from tensorvision.annotations.labels import Label, Problems
 from tensorvision.errors import UserError
 from train_models.MTCNN_config import config
 from train_models.training import outcome
+from train_models.training.net_validation import NetValidation, ValidationSet
 from train_models.training.options import Options
 from train_models.training.stages import train_cascade, train_stage
 from train_models.training.task import FaceTask
@@ -71,6 +73,18 @@ def test_a_cascade_on_fresh_samples_is_validated_and_keeps_its_best_and_its_thre
         and best["score"] > 0.8
     )
     assert (trained.model_dir / "ONet_landmark/ONet-22.index").is_file()
+
+
+def test_a_crowd_of_faces_too_small_to_look_for_does_not_sway_the_choice_of_checkpoints(data, trained):
+    images = FaceSet(data).read_boxes(Problems())[:5]
+    specks = [Label((x, -30, x + 8, -22), "speck") for x in range(0, 400, 10)]
+    crowded = [replace(image, labels=[*image.labels, *specks]) for image in images]
+    nets = [load_weights(trained.model_dir, net) for net in NETS]
+    for depth, name in enumerate(["recall_of_best_200", "recall_of_best_50", "ap50"]):
+        plain, with_crowd = (NetValidation(ValidationSet(each), nets[:depth]) for each in (images, crowded))
+        figures = dict(plain.figures(nets[depth]))
+        assert plain.best_by == name and figures[name] > 0.5
+        assert dict(with_crowd.figures(nets[depth])) == figures
 
 
 def test_held_out_images_give_no_sample_of_any_kind(data, tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 from Detection.assembly import cascade_of
 from Detection.scoring.boxes import Judged, Truth, ap50, rates_above
 from Detection.scoring.own_set import stage_boxes
+from Detection.settings import MIN_FACE_SIZE
 from Detection.stretch import stretched, stretched_labels
 from prepare_data.stamps import images_fingerprint
 from tensorvision.annotations.labels import AnnotatedImage
@@ -28,10 +29,10 @@ from train_models.training.task import EPOCHS_PER_SAVE, FaceTask
 
 # Low enough that a net is judged by its order of the windows, and not by where its scores happen to lie.
 LENIENT = (0.3, 0.2, 0.1)
-_PROPOSALS_PER_IMAGE = 200
+_WINDOWS_PASSED_ON = (200, 50)  # For each image, by PNet and by RNet.
 _VALIDATIONS = 3
 # An easy set's figures are soon near 1, while boxes and landmarks still gain from training.
-_SLACK = 0.005
+_SLACK = 0.01
 
 logger = logging.getLogger(__name__)
 
@@ -70,8 +71,20 @@ class NetValidation:
 
     @property
     def best_by(self) -> str:
-        """PNet only has to leave the faces among a few windows, and the later nets have to put them first."""
-        return "ap50" if self.earlier else f"recall_of_best_{_PROPOSALS_PER_IMAGE}"
+        """The earlier nets only have to leave the faces among a few windows, and ONet has to put them first."""
+        return f"recall_of_best_{self._windows}" if self._windows else "ap50"
+
+    @property
+    def _windows(self) -> int | None:
+        return (*_WINDOWS_PASSED_ON, None)[len(self.earlier)]
+
+    @functools.cached_property
+    def _truths(self) -> list[Truth]:
+        """Faces under the size that is looked for are found only by chance, and a crowd of them would pick the best."""
+        return [truth.ignoring_under(MIN_FACE_SIZE) for truth in self.images.truths]
+
+    def _judge(self, found: Sequence[np.ndarray]) -> list[Judged]:
+        return list(map(Judged.of, self._truths, found))
 
     @functools.cached_property
     def identity(self) -> str:
@@ -87,11 +100,11 @@ class NetValidation:
     def figures(self, weights: NetWeights) -> Figures:
         stage, given, detector = len(self.earlier), self._given, cascade_of([*self.earlier, weights], LENIENT)
         found = self.images.map(lambda number, pixels: stage_boxes(detector, stage, pixels, given[number]))
-        judged = self.images.judge(found)
+        judged = self._judge(found)
         usual = rates_above(judged, THRESHOLDS[stage])
         figures = [("ap50", ap50(judged)), *((name, usual[name] or 0) for name in ("recall", "precision"))]
-        if not self.earlier:
-            best = self.images.judge([boxes[:_PROPOSALS_PER_IMAGE] for boxes in found])
+        if self._windows:
+            best = self._judge([boxes[: self._windows] for boxes in found])
             figures.append((self.best_by, rates_above(best)["recall"] or 0))
         return figures
 
