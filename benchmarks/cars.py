@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -15,7 +16,21 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import ROOT, Command, Result, Row, Setting, interleave, peak_bytes_of, script, timed
+from benchmarks.harness import (
+    IMPORT,
+    ROOT,
+    Command,
+    Result,
+    Row,
+    Setting,
+    beside_import,
+    copies,
+    interleave,
+    peak_bytes_of,
+    script,
+    tenfold,
+    timed,
+)
 from KittiBox.detector import CarDetector
 from KittiBox.evals.results import read_labels, write_result
 from KittiBox.tensorflow_fcn.fcn8_vgg import BLOCKS
@@ -30,7 +45,6 @@ from tensorvision.tf1 import new_graph, session_config, tf
 from tensorvision.train import initialize_training_folder, start_run
 
 PRECISIONS = ("float32", "bfloat16")
-IMPORT = [sys.executable, "-c", "import tensorflow"]
 
 
 def bare_vgg(precision: str, batch: int, backward: bool) -> Callable[[], float]:
@@ -147,8 +161,7 @@ def inference(setting: Setting) -> Iterator[Result]:
 
 def fast_inference(setting: Setting) -> Iterator[Result]:
     """From a decoded frame to its boxes, with the ResNet-18 hypes after a short training, so that it finds cars."""
-    changes = {"dirs": {"data_dir": str(setting.data)}, "solver": {"max_steps": 200}}
-    run = start_run(runs.new_hypes("hypes/kittiBox_ResNet18.json", changes, runs_dir=setting.scratch))
+    run = _short_run(setting)
     shipped, single = (CarDetector.load(run, {"arch": {"precision": name}}) for name in ("auto", "float32"))
     rgb = read_rgb(first_frame(setting))
     contenders = {"auto": shipped, "float32": single}
@@ -188,7 +201,7 @@ def launch(setting: Setting) -> Iterator[Result]:
 def scoring(setting: Setting) -> Iterator[Result]:
     """evaluate.py on the sample's labels, repeated, each with two noisy boxes for every label and ten stray ones."""
     random, sources = np.random.default_rng(0), sorted((setting.data / "KittiBox/training/label_2").iterdir())
-    commands = {}
+    commands = []
     for count in (748, 7481):
         labels, results = setting.scratch / f"labels{count}", setting.scratch / f"results{count}"
         labels.mkdir()
@@ -202,15 +215,33 @@ def scoring(setting: Setting) -> Iterator[Result]:
                 boxes + random.normal(0, 3, boxes.shape), scores, np.ones(len(boxes), int), scores
             )
             write_result(results / f"{number:06}.txt", found, ["Car"])
-        commands[str(count)] = script("KittiBox/evaluate.py", "--labels", labels, "--results", results)
-    seconds = interleave(commands, rounds=3, warm_up=0)
-    yield Result(
-        "KittiBox/evaluate.py, 7,481 frames",
-        seconds["7481"],
-        "748 frames",
-        seconds["748"],
-        commands["7481"].peak_bytes,
-    )
+        commands.append(script("KittiBox/evaluate.py", "--labels", labels, "--results", results))
+    yield tenfold("KittiBox/evaluate.py, 7,481 frames", commands[0], commands[1], rounds=3)
+
+
+def _short_run(setting: Setting) -> Path:
+    changes = {"dirs": {"data_dir": str(setting.data)}, "solver": {"max_steps": 200}}
+    return start_run(runs.new_hypes("hypes/kittiBox_ResNet18.json", changes, runs_dir=setting.scratch))
+
+
+def growth(setting: Setting) -> Iterator[Result]:
+    """Whole commands with a ResNet-18 run, on 15 frames and on 150."""
+    run, exported = _short_run(setting), setting.scratch / "exported"
+    yield beside_import("KittiBox/export.py", "--logdir", run, "--format", "onnx", "--out", exported)
+    yield beside_import("KittiBox/compare_checkpoint.py", run)
+    frames = sorted(first_frame(setting).parent.iterdir())
+    folders = [copies(frames, count, setting.scratch / str(count)) for count in (15, 150)]
+    uses = {
+        "KittiBox/demo.py": ("KittiBox/demo.py", run, "--input", "--output"),
+        "The same from ONNX": ("KittiBox/demo.py", exported, "--input", "--output"),
+        "KittiBox/evaluate.py --images": ("KittiBox/evaluate.py", run, "--images", "--results"),
+    }
+    for work, (path, logdir, source, out) in uses.items():
+        small, large = (
+            script(path, "--logdir", logdir, source, each, out, tempfile.mkdtemp(dir=setting.scratch))
+            for each in folders
+        )
+        yield tenfold(f"{work}, 150 frames", small, large)
 
 
 ROWS: dict[str, Row] = {
@@ -219,4 +250,5 @@ ROWS: dict[str, Row] = {
     "fast_inference": fast_inference,
     "launch": launch,
     "scoring": scoring,
+    "growth": growth,
 }

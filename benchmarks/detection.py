@@ -13,7 +13,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.harness import Command, Result, Row, Setting, interleave, script
+from benchmarks.harness import (
+    IMPORT,
+    Command,
+    Result,
+    Row,
+    Setting,
+    beside_import,
+    copies,
+    interleave,
+    script,
+    tenfold,
+)
 from Detection import load_detector
 from Detection.scoring.wider import Wider
 from Detection.settings import NETS
@@ -168,15 +179,44 @@ def folder(setting: Setting) -> Iterator[Result]:
     return _whole_runs(setting, work, setting.data / "faces" / "WIDER_val" / "images")
 
 
-def video(setting: Setting) -> Iterator[Result]:
-    sources = _wider(setting).images.values()
-    with video_writer(setting.scratch / "video.mp4", fps=25) as append:
+def _video_of(sources: Sequence[Path], path: Path) -> Path:
+    with video_writer(path, fps=25) as append:
         for source in sources:
             picture = _fitted(source, FRAME_SIZE)
             for shift in range(VIDEO_REPEATS):
                 append(np.roll(picture, shift, axis=1))
+    return path
+
+
+def video(setting: Setting) -> Iterator[Result]:
+    sources = list(_wider(setting).images.values())
     work = f"`detect.py` on a 640×480 video of {len(sources) * VIDEO_REPEATS} frames"
-    return _whole_runs(setting, work, setting.scratch / "video.mp4")
+    return _whole_runs(setting, work, _video_of(sources, setting.scratch / "video.mp4"))
+
+
+def growth(setting: Setting) -> Iterator[Result]:
+    """Whole commands on every tenth image, and on all of them."""
+    scratch, images = setting.scratch, list(_wider(setting).images.values())[:160]
+    parts = {"small": images[::10], "large": images}
+    folders = [copies(part, len(part), scratch / name) for name, part in parts.items()]
+    videos = [_video_of(part, scratch / f"{name}.mp4") for name, part in parts.items()]
+    outputs = ["--draw", scratch / "drawn", "--crops", scratch / "crops"]
+    uses: dict[str, tuple[list[Path], Sequence[object]]] = {
+        f"--draw --crops, {len(images)} images": (folders, outputs),
+        f"--any-rotation, {len(images)} images": (folders, ["--any-rotation"]),
+        f"--draw, a video of {len(images) * VIDEO_REPEATS} frames": (videos, outputs[:2]),
+    }
+    for work, (inputs, options) in uses.items():
+        small, large = (
+            script("Detection/detect.py", each, "--weights", setting.weights, *options) for each in inputs
+        )
+        yield tenfold(f"detect.py {work}", small, large)
+    yield beside_import(
+        "Detection/export.py", "--weights", setting.weights, "--format", "onnx", "--out", scratch
+    )
+    yield beside_import(
+        "train_models/compare_checkpoint.py", setting.weights.parent / "2018" / "ONet_landmark"
+    )
 
 
 def launch(setting: Setting) -> Iterator[Result]:
@@ -184,7 +224,7 @@ def launch(setting: Setting) -> Iterator[Result]:
     detect = script("Detection/detect.py", image, "--weights", setting.weights)
     usage = script("Detection/detect.py", "--help")
     imports = {
-        "tensorflow": Command([sys.executable, "-c", "import tensorflow"]),
+        "tensorflow": Command(IMPORT),
         "python": Command([sys.executable, "-c", "pass"]),
     }
     seconds = interleave({"detect": detect, "help": usage, **imports}, rounds=3)
@@ -248,5 +288,6 @@ def exported_cars(setting: Setting) -> Iterator[Result]:
 
 
 ROWS: dict[str, Row] = {
-    row.__name__: row for row in (wider, frame, photo, folder, video, launch, exported_faces, exported_cars)
+    row.__name__: row
+    for row in (wider, frame, photo, folder, video, growth, launch, exported_faces, exported_cars)
 }

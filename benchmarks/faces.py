@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from benchmarks.harness import Command, Result, Row, Setting, interleave, script, timed
+from benchmarks.harness import Command, Result, Row, Setting, interleave, script, tenfold, timed
 from Detection import load_detector
 from prepare_data import layout, mining
 from prepare_data.pipeline import Preparation
@@ -170,10 +170,7 @@ def growth(setting: Setting) -> Iterator[Result]:
             )
             for step in (10, 1)
         )
-        seconds = interleave({"small": small, "large": large}, 1, warm_up=0)
-        note = f"{small.peak_bytes / 1e6:,.0f} MB on the tenth"
-        work = f"{Path(name).name}, {len(images)} images"
-        yield Result(work, seconds["large"], "a tenth of them", seconds["small"], large.peak_bytes, note)
+        yield tenfold(f"{Path(name).name}, {len(images)} images", small, large)
 
 
 def launch(setting: Setting) -> Iterator[Result]:

@@ -1,6 +1,8 @@
 """Interleaved timing and peak memory. An area module offers `ROWS`: a name for each function of a `Setting`."""
 
+import itertools
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,6 +14,7 @@ from pathlib import Path
 from tensorvision.errors import UserError
 
 ROOT = Path(__file__).resolve().parents[1]
+IMPORT = [sys.executable, "-c", "import tensorflow"]
 
 # A process's peak memory starts at that of its parent, so a small process in between starts each command.
 _LAUNCHER = """
@@ -98,3 +101,24 @@ class Command:
 def script(path: str, *arguments: object, env: Mapping[str, str] | None = None) -> Command:
     """One of the project's scripts, by its path from the project's root."""
     return Command([sys.executable, ROOT / path, *arguments], env)
+
+
+def tenfold(work: str, small: Command, large: Command, rounds: int = 1) -> Result:
+    """A command from launch to exit, beside the same on a tenth of its input."""
+    seconds = interleave({"small": small, "large": large}, rounds, warm_up=0)
+    note = f"{small.peak_bytes / 1e6:,.0f} MB on the tenth"
+    return Result(work, seconds["large"], "a tenth of the input", seconds["small"], large.peak_bytes, note)
+
+
+def beside_import(path: str, *arguments: object) -> Result:
+    """A script whose input has but one size, from launch to exit."""
+    command = script(path, *arguments)
+    return Result(path, command(), "`import tensorflow`", Command(IMPORT)(), command.peak_bytes)
+
+
+def copies(files: Sequence[Path], count: int, folder: Path) -> Path:
+    """A new folder with so many of the files, repeated if need be."""
+    folder.mkdir()
+    for number, file in zip(range(count), itertools.cycle(files)):
+        shutil.copy(file, folder / f"{number:06}{file.suffix}")
+    return folder
