@@ -90,7 +90,8 @@ class Problems:
         """Skipping is for the odd bad row; most of a set going missing is a mistake."""
         if usable * 2 < total or not usable:
             first = f"; the first problem: {self.lines[0]}" if self.lines else ""
-            raise UserError(f"{source}: only {usable} of {total} {kind} can be used{first}")
+            count = f"only {usable} of {total} {kind} can be used" if total else f"holds no {kind}"
+            raise UserError(f"{source}: {count}{first}")
 
     def summary(self) -> str:
         """The count and the first few, for a log."""

@@ -543,3 +543,9 @@ def test_any_content_gives_usable_boxes_or_a_one_line_error(tmp_path_factory, fi
     else:
         boxes = np.array([label.box for image in images for label in image.labels])
         assert (boxes[:, 2:] > boxes[:, :2]).all()
+
+
+def test_a_set_of_backgrounds_alone_is_said_to_hold_no_boxes(tmp_path):
+    write(tmp_path, {"images/a.jpg": PICTURE, "labels/a.txt": "", "data.yaml": "train: images\nnames: [car]"})
+    with pytest.raises(UserError, match="holds no boxes"):
+        faces_in(FaceSet(tmp_path))
