@@ -20,7 +20,7 @@ setup(
     packages=find_packages(include=[pattern for name in PACKAGES for pattern in (name, f"{name}.*")]),
     package_data={"KittiBox": ["hypes/*.json", "released_plugins.txt"]},
     install_requires=[
-        "av>=18.1",
+        "av>=19.2,<20",  # Each series changes how files are opened and errors are told.
         "easydict>=1.13",
         "filelock>=3.21",
         "huggingface_hub>=1.0",

@@ -26,8 +26,7 @@ def noise(count, height=48, width=64):
 def make_video(path, frames, codec="libx264", times=None, rotation=0, audio_seconds=0, **container_options):
     """BGR frames at 25 a second, or at `times` in milliseconds. In an MP4, an edit list hides those before 0."""
     with av.open(str(path), "w", container_options=container_options) as container:
-        stream = container.add_stream(codec, 25)
-        stream.height, stream.width = frames[0].shape[:2]
+        stream = container.add_stream(codec, 25, width=frames[0].shape[1], height=frames[0].shape[0])
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:

@@ -89,9 +89,7 @@ def _open(address: str, name: str, options: dict[str, str], timeout: float | Non
     av = _import_av()
     try:
         with av.logging.Capture() as log:
-            container = av.open(
-                address, container_options=options, timeout=timeout, metadata_errors="replace"
-            )
+            container = av.open(address, container_options=options, timeout=timeout)
     except (av.InvalidDataError, av.EOFError):
         raise UserError(f"{name}: not a video that can be read, or cut short") from None
     except av.FFmpegError as error:
@@ -100,21 +98,20 @@ def _open(address: str, name: str, options: dict[str, str], timeout: float | Non
     if stream is None or stream.codec_context is None:
         container.close()
         raise UserError(f"{name}: has no picture that can be decoded")
-    stream.thread_count = 1  # With more, a broken frame can come out before it has been marked as broken.
+    # With more, a broken frame can come out before it has been marked as broken.
+    stream.codec_context.thread_count = 1
     is_live = timeout is not None and not container.duration
     decoder = _Decoder(av, container, stream, name, is_live)
     if (
         "matroska" in container.format.name
     ):  # Other formats also complain of harmless things in their headers.
         decoder.heed(log)
-    return Video(decoder.frames(), decoder.rate, is_live, stream.sample_aspect_ratio or Fraction(1))
+    return Video(decoder.frames(), decoder.rate, is_live, Fraction(stream.sample_aspect_ratio or 1))
 
 
 def _cause(error: Any) -> str:
     """FFmpeg's words for an error, without the address that it would add."""
-    return (
-        f"no answer for {STREAM_TIMEOUT:g} s" if type(error).__name__ == "ExitError" else str(error.strerror)
-    )
+    return f"no answer for {STREAM_TIMEOUT:g} s" if isinstance(error, TimeoutError) else str(error.strerror)
 
 
 class _Decoder:
@@ -289,12 +286,13 @@ class _Encoder:
         height, width = pixels.shape[:2]
         pixels = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         step = round(1 / self._rate / self._tick)
+        context = self._stream.codec_context
         if self._last is None:
-            self._stream.height, self._stream.width = pixels.shape[:2]
+            context.height, context.width = pixels.shape[:2]
         frame = self._converter.reformat(
             self._av.VideoFrame.from_ndarray(pixels, format="bgr24"),
-            self._stream.width,
-            self._stream.height,
+            context.width,
+            context.height,
             "yuv420p",
             dst_colorspace="ITU601",
             dst_color_range="MPEG",

@@ -1,6 +1,7 @@
 import os
 import sys
 import threading
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -83,6 +84,19 @@ def test_any_name_is_read_and_written(tmp_path, monkeypatch, name):
     with video_writer(f"{name}/{name}", 10) as append:
         append(noise(1)[0])
     assert len(list(read_video(f"{name}/{name}"))) == 1
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = make_video(tmp_path / "a.avi", noise(3), "mpeg4")
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert len(list(read_video(path))) == 3
+
+
+def test_a_video_keeps_the_shape_of_its_pixels(tmp_path):
+    with video_writer(path := tmp_path / "a.mp4", 10, Fraction(4, 3)) as append:
+        append(noise(1)[0])
+    assert open_file(path).pixel_shape == Fraction(4, 3)
 
 
 @pytest.mark.parametrize("suffix", WRITABLE_VIDEO_SUFFIXES)
