@@ -1,7 +1,6 @@
 """Find faces in images, folders, videos and streams, and write a line of JSON for each image or frame."""
 
 import functools
-import importlib.util
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,6 @@ from Detection.arguments import add_detector_arguments, detector_settings, weigh
 from Detection.settings import CROP_SIZE, LARGEST_CROP_SIZE, check_settings
 from tensorvision.support import scripting
 from tensorvision.support.console import log_to_console
-from tensorvision.support.quick_start import import_tensorflow
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,11 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from Detection.media_detection import find_faces, plan_jobs
     from tensorvision.support.media_detection import check_json, run_jobs
-    from train_models.weights import needs_tensorflow
 
     jobs = plan_jobs(arguments.inputs, arguments.draw, arguments.crops)
-    if needs_tensorflow(arguments.weights) and importlib.util.find_spec("tensorflow"):
-        import_tensorflow()
     weights = weight_files(arguments.weights, arguments.last_net)
     check_json(arguments.json, [*(job.file.path for job in jobs), *weights])
     detector = load_detector(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from KittiBox.demonstration import drawn_batch
+from KittiBox.inputs.grid import at_size
 from tensorvision import core
 from tensorvision.errors import UserError
 from tensorvision.frame import plugins, runs, stored_runs
@@ -159,5 +160,6 @@ def _modules_of(hypes: Hypes) -> plugins.Modules:
 def _drawn_feed(hypes: Hypes, losses: dict[str, tf.Tensor]) -> dict[str, np.ndarray]:
     """A batch, and the same colour and dropout draws for both graphs."""
     dequeue = next(op for op in ancestors(losses) if op.type == "QueueDequeueManyV2")
-    feed = dict(zip(dequeue.outputs, drawn_batch(hypes), strict=True)) | SeededRandomOps(losses, 0).feed(0)
+    batch = drawn_batch(at_size(hypes, *dequeue.outputs[0].shape.as_list()[1:3]))
+    feed = dict(zip(dequeue.outputs, batch, strict=True)) | SeededRandomOps(losses, 0).feed(0)
     return {tensor.name: value for tensor, value in feed.items()}

@@ -8,7 +8,6 @@ from typing import Literal, NoReturn
 from tensorvision.annotations.arguments import add_face_set_arguments, face_set_from
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
-from tensorvision.support.quick_start import import_tensorflow
 from tensorvision.support.shards import Shard
 from train_models.nets.defaults import MODEL_DIR, SEED
 
@@ -96,8 +95,6 @@ def _parse(kind: StepKind, net: str | None, description: str | None) -> argparse
 
 
 def _run_step(kind: StepKind, arguments: argparse.Namespace) -> None:
-    if kind == "records" or (kind == "crops" and arguments.net != "PNet"):
-        import_tensorflow()
     from prepare_data.pipeline import Preparation
 
     faces = face_set_from(arguments)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tensorvision.support.parallel import core_count
+from tensorvision.support.quick_start import importing_tensorflow
 
 __all__ = ["bind", "new_graph", "on_cpu", "session_config", "slim", "tf"]
 
@@ -32,7 +33,7 @@ def _native_stderr_discarded() -> Iterator[None]:
 os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "true")
 
 _quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
-with _native_stderr_discarded() if _quiet else contextlib.nullcontext():
+with importing_tensorflow(), _native_stderr_discarded() if _quiet else contextlib.nullcontext():
     import tensorflow.compat.v1 as tf
     import tf_slim as slim
 

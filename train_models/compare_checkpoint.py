@@ -8,7 +8,6 @@ if not __package__:
 
 from tensorvision.support import scripting
 from tensorvision.support.outputs import check_named
-from tensorvision.support.quick_start import import_tensorflow
 
 
 def main() -> int:
@@ -19,7 +18,6 @@ def main() -> int:
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
     arguments = parser.parse_args()
 
-    import_tensorflow()
     from tensorvision.graphs.checkpoints import checkpoint_files, find_checkpoint
     from train_models.training.comparison import compare_checkpoint
 

@@ -60,13 +60,6 @@ def digest_of(source: PathLike, net: str) -> str:
     return file_digest(onnx_path(folder, net)) if folder else load_weights(source, net).digest()
 
 
-def needs_tensorflow(source: PathLike) -> bool:
-    """Whether a detector is read from checkpoints."""
-    if not _is_own(source):
-        return CAFFE_FILES["PNet"] not in PUBLISHED[str(source)].checksums
-    return not (export_folder(source) or Path(source, CAFFE_FILES["PNet"]).expanduser().is_file())
-
-
 def _is_own(source: PathLike) -> bool:
     return str(source) not in PUBLISHED or (isinstance(source, Path) and source.is_dir())
 

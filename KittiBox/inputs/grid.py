@@ -20,6 +20,12 @@ class Targets(NamedTuple):
     mask: np.ndarray  # the cell's weight; 0 where the class losses are to ignore it
 
 
+def at_size(hypes: Hypes, height: int, width: int) -> Hypes:
+    """The hypes of a net whose input has this size, as a training crop has."""
+    cells = {"grid_height": height // hypes["region_size"], "grid_width": width // hypes["region_size"]}
+    return hypes | {"image_height": height, "image_width": width} | cells
+
+
 def cell_centres(hypes: Hypes) -> np.ndarray:
     """Rows x columns x 2: each cell's x and y in the net's pixels."""
     columns, rows = np.meshgrid(np.arange(hypes["grid_width"]), np.arange(hypes["grid_height"]))

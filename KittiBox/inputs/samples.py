@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from KittiBox.inputs.augmentation import View, augment
-from KittiBox.inputs.grid import encode, mirror
+from KittiBox.inputs.grid import at_size, encode, mirror
 from KittiBox.settings import OBJECT_SIZE, class_numbers, sample_size, type_key
 from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.errors import UserError
@@ -82,10 +82,7 @@ class Samples:
         return self._encoded(self._view(index, mirrored))
 
     def _encoded(self, view: View) -> tuple[np.ndarray, ...]:
-        (height, width), side = view.image.shape[:2], self._hypes["region_size"]
-        sizes = {"image_height": height, "image_width": width}
-        sized = self._hypes | sizes | {"grid_height": height // side, "grid_width": width // side}
-        objects = view.classes > 0
+        sized, objects = at_size(self._hypes, *view.image.shape[:2]), view.classes > 0
         targets = encode(sized, view.boxes[objects], view.classes[objects], view.boxes[~objects])
         return view.image.astype(np.float32), *targets
 

@@ -61,9 +61,8 @@ class Report:
             for was_compared in (True, False)
         )
         if left:
-            return (
-                f"Only the {done} were compared, by name and shape, and are the same. Not compared: {left}."
-            )
+            how = ", by name and shape," if done == "variables" else ""
+            return f"Only the {done} were compared{how} and are the same. Not compared: {left}."
         return f"The checkpoint and the port agree in all that was compared: {done}."
 
     def publish(self, json_path: PathLike | None) -> int:

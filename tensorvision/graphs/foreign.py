@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorvision.graphs.structure import producer
+from tensorvision.graphs.tf_errors import op_cause
 from tensorvision.tf1 import new_graph, on_cpu, session_config, tf
 
 # Ops whose results follow from their inputs, and that touch nothing else. There are no loops and no function calls.
@@ -103,5 +104,4 @@ def run_pure(
             wanted = {key: in_part(name) for key, name in fetches.items()}
             return dict(sess.run(wanted, {in_part(name): value for name, value in feed.items()}))
         except (ValueError, tf.errors.OpError) as error:
-            cause = str(getattr(error, "message", error)).strip().splitlines()[0]
-            raise Unrunnable([f"the graph does not run on the trial batch: {cause}"]) from error
+            raise Unrunnable([f"the graph does not run on the trial batch: {op_cause(error)}"]) from error

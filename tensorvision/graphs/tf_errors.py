@@ -21,6 +21,12 @@ def lost_a_peer(error: tf.errors.OpError) -> bool:
     return isinstance(error, _PEER_ERRORS) or "collective" in error.message.lower()
 
 
+def op_cause(error: Exception) -> str:
+    """Why an op failed, without the stack traces around it."""
+    before_node, _, _ = getattr(error, "message", str(error)).partition("[[{{node")
+    return str(before_node.strip().rpartition("\n")[2])
+
+
 def python_cause(error: tf.errors.OpError) -> str:
     """Of a Python op's failure, the line that names the Python error."""
     lines = error.message.strip().splitlines()

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from tensorvision.errors import UserError
 from tensorvision.support.console import log_to_console
+from tensorvision.support.quick_start import in_a_command
 
 INTERRUPTED = 130
 
@@ -26,6 +27,7 @@ def run(main: Callable[[], int | None]) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Users' paths are in any script.
     log_to_console()
+    in_a_command.set()
     try:
         sys.exit(main())
     except KeyboardInterrupt:

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from KittiBox import dataset
+from KittiBox.comparison import compare_checkpoint
 from KittiBox.constant_net import with_constant_weights
 from KittiBox.decoder import pyramid
 from KittiBox.detector import CarDetector
@@ -237,6 +238,14 @@ def test_a_net_with_constant_weights_gives_the_runs_own_boxes(drawn, tmp_path):
         sess, image_pl, outputs = with_constant_weights(loaded)
     assert not [op for op in sess.graph.get_operations() if op.type == "VariableV2"]
     np.testing.assert_equal(sess.run(outputs, {image_pl: image}), expected)
+
+
+@pytest.mark.parametrize("crop", [[128, 64], "auto"])
+def test_a_run_on_crops_agrees_with_the_port(drawn, tmp_path, crop):
+    run = fast_run(drawn, tmp_path / "run", solver={"max_steps": 1}, augment={"crop": crop}, image_width=576)
+    report = compare_checkpoint(run)
+    assert report.agrees and "Losses: same" in str(report), str(report)
+    assert "by name and shape" not in str(report)
 
 
 def test_the_demonstration_takes_the_runs_name_and_project(tmp_path, monkeypatch):

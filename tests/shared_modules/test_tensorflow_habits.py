@@ -36,6 +36,11 @@ def test_a_python_ops_error_is_found():
     assert not tf_errors.lost_a_peer(error)
 
 
+def test_an_ops_cause_is_found():
+    error = error_of(lambda given: tf.reshape(tf.ones([5]), tf.cast(given, tf.int32)), 4)
+    assert tf_errors.op_cause(error).startswith("Input to reshape is a tensor with 5 values")
+
+
 def test_a_failed_write_gives_the_systems_cause(tmp_path):
     with (
         pytest.raises(UserError, match=r"^here: could not be written: Is a directory$"),
@@ -52,11 +57,17 @@ def test_a_bound_call_feeds_fetches_and_runs_its_targets():
         assert (call(np.array(3, np.float32)), sess.run(count)) == ([6], 1)
 
 
-def test_the_quick_import_leaves_keras_out_and_yet_importable():
-    code = (
-        "import sys; from tensorvision.support.quick_start import import_tensorflow; import_tensorflow(); "
-        "assert not [name for name in sys.modules if name.startswith('keras')]; "
-        "import importlib.util; assert importlib.util.find_spec('keras')"
-    )
+def test_a_command_imports_tensorflow_without_keras_which_a_plug_in_can_still_use():
+    code = """
+import sys
+from tensorvision.support import scripting
+
+def main():
+    from tensorvision.tf1 import tf
+    assert not [name for name in sys.modules if name.startswith("keras")]
+    assert tf.keras.layers.Dense(2)(tf.ones([1, 3])).shape == (1, 2)
+
+scripting.run(main)
+"""
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -11,7 +11,6 @@ from typing import NoReturn
 from prepare_data.commands import add_preparation_arguments, add_weights_argument, weights_setting
 from tensorvision.annotations.arguments import DEFAULT_DATA, face_set_from
 from tensorvision.support import scripting
-from tensorvision.support.quick_start import import_tensorflow
 from train_models.nets.defaults import DEFAULTS, LOG_DIR, MODEL_DIR
 from train_models.nets.detector_settings import DetectorSettings
 
@@ -116,7 +115,6 @@ def _train(nets: list[str], arguments: argparse.Namespace) -> None:
         _set_up_demonstration(arguments)
         epochs = {net: count for net, count in _DEMO_EPOCHS.items() if net not in steps} | epochs
 
-    import_tensorflow()
     from prepare_data.pipeline import Preparation
     from train_models.training.options import Options
     from train_models.training.stages import train_cascade, train_stage
