@@ -1,16 +1,18 @@
 """Greedy non-maximum suppression, with the results of MTCNN-Tensorflow's Detection/nms.py.
 
 The usual loop compares each kept box with all the others. This one lists the few pairs that overlap too
-much, by a sweep along x, and then settles whole rounds of boxes at once.
+much, by a sweep along x in each horizontal band, and then settles whole rounds of boxes at once.
 """
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 MODES = ("Union", "Minimum")
-PAIRS_AT_ONCE = 1 << 18
+PAIRS_AT_ONCE = 1 << 16
+BAND_REACHES = 3  # A band's height, in mean reaches of a box.
 
 
 def py_nms(dets: ArrayLike, thresh: float, mode: str = "Union") -> list[int]:
@@ -44,14 +46,14 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, threshold: float, mode: str 
 
 def _conflicts(boxes: np.ndarray, threshold: float, mode: str) -> tuple[np.ndarray, np.ndarray]:
     """The pairs of rows that overlap by more than the threshold: the lower indices, and the higher."""
-    by_left = np.argsort(boxes[:, 0])
-    left, top, right, bottom = np.ascontiguousarray(boxes[by_left].T)
-    width, height = right - left + 1, bottom - top + 1
-    area = width * height
-    # An IoU above t needs more than t of either box's width in common.
-    reach = right + 1 - (threshold * width if mode == "Union" else 0)
+    sides = boxes[:, 2:] - boxes[:, :2] + 1
+    # An IoU above t needs more than t of either box's width in common, and of its height.
+    reach = boxes[:, 2:] + 1 - (threshold * sides if mode == "Union" else 0)
+    rows, stops = _sweep_by_bands(boxes[:, :2], reach)
+    left, top, right, bottom = np.ascontiguousarray(boxes[rows].T)
+    area = (right - left + 1) * (bottom - top + 1)
     found = [np.empty((2, 0), np.intp)]
-    for a, b in _index_pairs(np.searchsorted(left, reach, side="right")):
+    for a, b in _index_pairs(stops):
         shared_height = np.minimum(bottom[a], bottom[b]) - np.maximum(top[a], top[b]) + 1
         near = np.flatnonzero(shared_height > 0)
         a, b = a[near], b[near]
@@ -59,17 +61,45 @@ def _conflicts(boxes: np.ndarray, threshold: float, mode: str) -> tuple[np.ndarr
         whole = area[a] + area[b] - shared if mode == "Union" else np.minimum(area[a], area[b])
         overlap = np.divide(shared, whole, out=np.zeros_like(shared), where=shared > 0)
         too_close = overlap > threshold
-        found.append(by_left[np.stack([a[too_close], b[too_close]])])
+        found.append(rows[np.stack([a[too_close], b[too_close]])])
     first, second = np.concatenate(found, axis=1)
     return np.minimum(first, second), np.maximum(first, second)
 
 
+def _sweep_by_bands(corners: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each horizontal band from left to right, and for each entry where those in its reach stop.
+
+    A row is entered in every band that it reaches. Places are ranks, so that nothing is rounded.
+    """
+    count = len(corners)
+    by_left = np.argsort(corners[:, 0])
+    x_stops = np.searchsorted(corners[by_left, 0], reach[by_left, 0], side="right")
+    if (x_stops - np.arange(count)).sum() <= PAIRS_AT_ONCE:
+        return by_left, x_stops  # So few pairs are tried sooner than they are put in bands.
+    by_top = np.argsort(corners[:, 1])
+    y_starts, y_stops = np.empty((2, count), np.intp)
+    y_starts[by_top] = np.arange(count)
+    y_stops[by_top] = np.searchsorted(corners[by_top, 1], reach[by_top, 1], side="right")
+    y_starts, y_stops = y_starts[by_left], np.maximum(y_stops, y_starts + 1)[by_left]
+    band_size = BAND_REACHES * (y_stops - y_starts).sum() // count + 1
+    ranks, bands = _ranges(y_starts // band_size, (y_stops - 1) // band_size + 1)
+    places = np.sort(bands * count + ranks)
+    ranks = places % count
+    return by_left[ranks], np.searchsorted(places, places - ranks + x_stops[ranks])
+
+
+def _ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every (i, j) with starts[i] <= j < stops[i]."""
+    lengths = stops - starts
+    owners = np.repeat(np.arange(len(starts)), lengths)
+    return owners, np.arange(len(owners)) + np.repeat(stops - np.cumsum(lengths), lengths)
+
+
 def _index_pairs(stops: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Every (a, b) with a < b < stops[a], in portions of bounded size."""
-    rows = np.arange(len(stops))
-    counts = np.maximum(stops - rows - 1, 0)
-    cuts = np.flatnonzero(np.diff(np.cumsum(counts) // PAIRS_AT_ONCE)) + 1
-    for portion in np.split(rows, cuts):
-        lengths = counts[portion]
-        a = np.repeat(portion, lengths)
-        yield a, np.arange(len(a)) + np.repeat(portion + 1 - (np.cumsum(lengths) - lengths), lengths)
+    starts = np.arange(1, len(stops) + 1)
+    stops = np.maximum(stops, starts)
+    cuts = np.flatnonzero(np.diff(np.cumsum(stops - starts) // PAIRS_AT_ONCE)) + 1
+    for first, end in itertools.pairwise([0, *cuts, len(stops)]):
+        a, b = _ranges(starts[first:end], stops[first:end])
+        yield a + first, b

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import cv2
 import numpy as np
 import pytest
@@ -35,10 +37,24 @@ def one_by_one(dets, threshold, mode):
     st.sampled_from([0, 0.25, 0.5, 0.7, 1]),
     st.sampled_from(nms.MODES),
     st.sampled_from([1, 0.3]),
+    st.sampled_from([5, nms.PAIRS_AT_ONCE]),
 )
-def test_suppression_equals_the_plain_greedy_loop(rows, threshold, mode, unit):
+def test_suppression_equals_the_plain_greedy_loop(rows, threshold, mode, unit, pairs_at_once):
     dets = np.array([(x, y, x + w, y + h, score) for x, y, w, h, score in rows], float).reshape(-1, 5) * unit
-    assert py_nms(dets, threshold, mode) == one_by_one(dets, threshold, mode)
+    with mock.patch.object(nms, "PAIRS_AT_ONCE", pairs_at_once):
+        assert py_nms(dets, threshold, mode) == one_by_one(dets, threshold, mode)
+
+
+@pytest.mark.parametrize("mode", nms.MODES)
+def test_suppression_in_many_bands_with_tall_and_hopeless_boxes(monkeypatch, mode):
+    monkeypatch.setattr(nms, "PAIRS_AT_ONCE", 50)
+    random = np.random.default_rng(0)
+    corners = random.integers(0, (20, 400), (300, 2))
+    sides = random.integers(8, 16, (300, 2)) * random.choice([1, 1, 1, 6], (300, 1))
+    dets = np.column_stack([corners, corners + sides, random.random(300)])
+    kept = one_by_one(dets, 0.3, mode)
+    hopeless = [[5, 90, 15, 70, 0], [5, np.nan, 15, 70, 0], [np.nan, 5, 15, 70, 0]]
+    assert py_nms([*dets, *hopeless], 0.3, mode) == [*kept, 300, 301, 302]
 
 
 def test_suppression_in_portions_and_along_a_chain(monkeypatch):
