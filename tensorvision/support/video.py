@@ -6,6 +6,7 @@ import itertools
 import logging
 import os
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -69,6 +70,8 @@ def _import_av() -> Any:
     av.logging.set_level(av.logging.ERROR)
     av.logging.set_skip_repeated(False)
     logging.getLogger("libav").setLevel(logging.CRITICAL + 1)
+    # Each of a stream's options is for only some protocols.
+    warnings.filterwarnings("ignore", category=av.UnusedOptionWarning, module=__name__)
     return av
 
 

@@ -49,7 +49,7 @@ def test_a_mistake_is_one_line_and_writes_nothing(run_script, tmp_path, script, 
 
 def test_the_install_without_tensorflow_has_the_projects_bounds():
     wanted = (ROOT / "requirements-onnx.txt").read_text("utf-8").replace("-headless", "").splitlines()[1:]
-    assert set(wanted) < set(re.findall(r'"([\w-]+>=[\d.]+)"', (ROOT / "setup.py").read_text("utf-8")))
+    assert set(wanted) < set(re.findall(r'"([\w-]+>=[\d.,<]+)"', (ROOT / "setup.py").read_text("utf-8")))
 
 
 def test_without_tensorflow_training_says_what_to_install(run_script, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from media_files import make_video, noise, read_video, serving, serving_rtsp
+from media_files import make_video, noise, read_video, serving, serving_camera, serving_rtsp
 
 from tensorvision.errors import UserError
 from tensorvision.support.media import find_media
@@ -118,6 +118,13 @@ def test_a_written_video_suits_browsers_and_keeps_odd_sides_and_colours(tmp_path
 def test_a_streams_name_has_no_password(user):
     [stream] = find_media([f"rtsp://{user}127.0.0.1:554/live?mail=a@b&key=c"])
     assert stream.name == "rtsp://127.0.0.1:554/live"
+
+
+def test_an_http_camera_is_read_without_a_warning(monkeypatch, recwarn):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving_camera(lambda: noise(3)) as address:
+        assert len(list(open_stream(address, "camera").frames)) == 3
+    assert not recwarn.list
 
 
 def test_an_rtsp_camera_is_live():
