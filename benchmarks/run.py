@@ -16,13 +16,11 @@ from benchmarks.harness import Result, Setting, peak_bytes_of
 from benchmarks.peers import PEERS
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
-from tensorvision.support.quick_start import in_a_command
 
 AREAS = ("detection", "faces", "cars")
 
 
 def _measure(area: str, row: str, setting: Setting) -> list[Result]:
-    in_a_command.set()  # Otherwise the garbage collector would walk TensorFlow's objects, as no command does.
     results = list(importlib.import_module(f"benchmarks.{area}").ROWS[row](setting))
     own_peak = peak_bytes_of(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     return [replace(result, peak_bytes=result.peak_bytes or own_peak) for result in results]
