@@ -1,6 +1,7 @@
 """What every command shares: argument types, and one line instead of a traceback for a user's mistake."""
 
 import argparse
+import importlib.util
 import io
 import math
 import os
@@ -44,8 +45,11 @@ def run(main: Callable[[], int | None]) -> NoReturn:
     except MemoryError:
         _fail("out of memory")
     except ImportError as error:
-        if error.name == "tensorflow":
-            _fail("this command needs TensorFlow; run `pip install .` in the project's folder")
+        # The installation without TensorFlow lacks other packages too.
+        is_slim = error.name == "tensorflow" or importlib.util.find_spec("tensorflow") is None
+        if isinstance(error, ModuleNotFoundError) and is_slim:
+            package = "TensorFlow" if error.name == "tensorflow" else error.name
+            _fail(f"this command needs {package}; run `pip install .` in the project's folder")
         if not str(error).startswith(("libGL", "libglib", "libgthread", "libxcb")):
             raise
         _fail(

@@ -74,6 +74,15 @@ def test_so_do_the_papers_weights(shared, run_slim):
     assert len(json.loads(result.stdout)["faces"]) == 1
 
 
+@pytest.mark.parametrize(
+    "command",
+    [["train_models/train_PNet.py"], ["prepare_data/gen_12net_data.py"], ["Detection/evaluate.py", "boxes"]],
+)
+def test_there_the_other_commands_say_what_to_install(tmp_path, run_slim, command):
+    (line,) = run_slim(*command, "--data", tmp_path).stderr.splitlines()
+    assert line.startswith("error: this command needs ") and "pip install ." in line
+
+
 def test_an_onnx_export_that_was_converted_and_names_no_architecture_detects(model, tmp_path):
     pytest.importorskip("tf2onnx")
     for net in ("PNet", "RNet"):
