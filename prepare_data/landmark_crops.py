@@ -18,7 +18,6 @@ from prepare_data.samples import (
 )
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.support.boxes import paired_iou
-from tensorvision.support.parallel import one_at_a_time
 
 LEAST_FACE = 40
 _TRIES = 10
@@ -41,7 +40,6 @@ def _turned_samples(
     return samples, (points - centre) @ turn.transpose(0, 2, 1) + centre
 
 
-@one_at_a_time
 def landmark_samples(
     pixels: np.ndarray,
     image: AnnotatedImage,

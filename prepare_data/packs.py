@@ -1,11 +1,12 @@
-"""Packs: files that each hold the samples of a run of images. They are the unit of resuming and of sharding.
+"""Packs: files that each hold the samples of consecutive images. They are the unit of resuming and of sharding.
 
-`<folder>/<number>.npy` is an array of `sample_dtype`. `<number>.skipped.txt`, if there is one, lists the images
-of the run that gave nothing. The folder's name begins with the format's version.
+`<folder>/<number>.npy` is an array of `sample_dtype`. `<number>.skipped.txt`, if there is one, lists those
+that gave nothing. The folder's name begins with the format's version.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,11 +19,13 @@ from tensorvision.errors import UserError
 from tensorvision.images import read_bgr
 from tensorvision.support.console import progress
 from tensorvision.support.files import atomic_path, read_text, write_text
-from tensorvision.support.parallel import parallel_map
+from tensorvision.support.parallel import core_count, parallel_map
 from tensorvision.support.shards import Shard
 from train_models.nets.architectures import FACE_LANDMARKS
 
 FOLDER_PREFIX = "packs-v1-"
+_PIXELS_PER_TASK = 8_000_000
+_MOST_DECODERS = 4  # Each holds two tasks' pictures, and more would only wait for the sampler.
 
 Sampler = Callable[[np.ndarray, AnnotatedImage, np.random.Generator], np.ndarray]
 
@@ -35,6 +38,13 @@ def read_pack(path: Path) -> np.ndarray:
         return np.load(path, mmap_mode="r")
     except (ValueError, EOFError) as error:
         raise UserError(f"{path}: is cut short or damaged; delete it, and it will be made again") from error
+
+
+def _or_cause(image: AnnotatedImage, work: Callable[[], np.ndarray]) -> np.ndarray | str:
+    try:
+        return work()
+    except UserError as error:
+        return f"{image.origin}: {error}"
 
 
 @dataclass(frozen=True)
@@ -60,29 +70,52 @@ class PackFolder:
         return range(start, min(start + self.images_per_pack, len(self.images)))
 
     def fill(
-        self, make_sampler: Callable[[], Sampler], seed: Sequence[int], shard: Shard, description: str
+        self,
+        make_sampler: Callable[[], Sampler],
+        seed: Sequence[int],
+        shard: Shard,
+        description: str,
+        runs_nets: bool = False,
     ) -> None:
-        """Write those of the shard's packs that are not there yet."""
+        """Write those of the shard's packs that are not there yet.
+
+        Only a sampler that `runs_nets` gains from threads. The others would fight over the interpreter's lock.
+        """
         packs = [path for path in shard.select(self.paths()) if not path.exists()]
         if not packs:
             return
         sampler = make_sampler()
 
-        def sample(index: int) -> np.ndarray | str:
-            image = self.images[index]
-            try:
-                pixels = stretched(read_bgr(image.path), self.stretch)
-                return sampler(
-                    pixels, stretched_labels(image, self.stretch), np.random.default_rng([*seed, index])
-                )
-            except UserError as error:
-                return f"{image.origin}: {error}"
+        def sample(job: tuple[int, np.ndarray | str]) -> np.ndarray | str:
+            index, pixels = job
+            if isinstance(pixels, str):
+                return pixels
+            image = stretched_labels(self.images[index], self.stretch)
+            return _or_cause(image, lambda: sampler(pixels, image, np.random.default_rng([*seed, index])))
 
         indices = [index for pack in packs for index in self._image_indices(pack)]
-        results = iter(progress(parallel_map(sample, indices), description, len(indices), unit="image"))
+        jobs = zip(indices, self._pictures([self.images[index] for index in indices]), strict=True)
+        sampled = parallel_map(sample, jobs) if runs_nets else map(sample, jobs)
+        results = iter(progress(sampled, description, len(indices), unit="image"))
         for pack in packs:
             self._write(pack, list(itertools.islice(results, len(self._image_indices(pack)))))
         next(results, None)  # Ends the threads and the bar.
+
+    def _pictures(self, images: list[AnnotatedImage]) -> Iterator[np.ndarray | str]:
+        """Decoded ahead. The threads take several at once and open no file, so they seldom need the interpreter."""
+
+        def decode(image: AnnotatedImage, contents: bytes) -> np.ndarray | str:
+            return _or_cause(image, lambda: stretched(read_bgr(image.path, contents), self.stretch))
+
+        ends = np.cumsum([math.prod(image.size or ()) for image in images])
+        cuts = np.flatnonzero(np.diff(ends // _PIXELS_PER_TASK, prepend=-1, append=-1))
+        tasks = (
+            [(image, image.path.read_bytes()) for image in images[start:stop]]
+            for start, stop in itertools.pairwise(cuts)
+        )
+        threads = min(core_count(), _MOST_DECODERS)
+        for pictures in parallel_map(lambda task: list(itertools.starmap(decode, task)), tasks, threads):
+            yield from pictures
 
     def _write(self, pack: Path, results: list[np.ndarray | str]) -> None:
         if skipped := [result for result in results if isinstance(result, str)]:

@@ -16,6 +16,7 @@ from prepare_data import layout, mining, sample_lists
 from prepare_data.landmark_crops import landmark_samples
 from prepare_data.packs import FOLDER_PREFIX, PackFolder, Sampler
 from prepare_data.random_crops import random_backgrounds, random_samples
+from prepare_data.record_writer import write_records
 from prepare_data.samples import BACKGROUND, KINDS, LANDMARK, mirror_order
 from prepare_data.sources import Source
 from prepare_data.stamps import Stamp
@@ -173,7 +174,13 @@ class Preparation:
         )
 
         def make_part(shard: Shard) -> None:
-            packs.fill(make_sampler, (seed, _STREAMS[name, side]), shard, f"{name} {side}x{side}")
+            packs.fill(
+                make_sampler,
+                (seed, _STREAMS[name, side]),
+                shard,
+                f"{name} {side}x{side}",
+                runs_nets=name == "mined",
+            )
 
         def make() -> list[Path]:
             make_part(Shard())
@@ -325,8 +332,6 @@ class Preparation:
         )
 
     def _write_records(self, net: str, source: Path, seed: int) -> list[Path]:
-        from prepare_data.records import write_records
-
         folder, problems = self.work / layout.records_folder(net), Problems()
         samples = sample_lists.SampleList.read(
             source, [self.work, self.faces.folder, source.parent, Path()], problems

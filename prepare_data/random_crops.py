@@ -14,7 +14,6 @@ from prepare_data.samples import (
 )
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.support.boxes import best_iou, paired_iou
-from tensorvision.support.parallel import one_at_a_time
 
 SIDE = 12
 LEAST_FACE = 20
@@ -70,7 +69,6 @@ def large_enough(boxes: np.ndarray, least_side: int) -> np.ndarray:
     return (size.max(1) >= least_side) & (size.min(1) >= _LEAST_SHORTER_SIDE) & (boxes[:, :2] >= 0).all(1)
 
 
-@one_at_a_time
 def random_samples(pixels: np.ndarray, image: AnnotatedImage, rng: np.random.Generator) -> np.ndarray:
     """The background, face and part samples of one BGR image."""
     image_size = np.array(pixels.shape[1::-1])

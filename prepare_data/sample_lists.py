@@ -3,6 +3,7 @@
 A crop is `<pack>#<row>`, relative to the work folder, or as in the original the path of an image.
 """
 
+import array
 import contextlib
 import itertools
 import re
@@ -22,7 +23,8 @@ from tensorvision.support.files import atomic_path, read_text
 from train_models.nets.architectures import FACE_LANDMARKS
 
 _FIELDS = {FACE: "roi", PART: "roi", BACKGROUND: "roi", LANDMARK: "landmark"}
-_LINE = re.compile(r"\s*((?:[^.]*+\.)+?[A-Za-z]{3,4})(?:#(\d+))?\s+(0|1|-1|-2)(?=\s|$)(.*)")
+_LABELS = {str(label): label for label in _FIELDS}
+_LINE = re.compile(r"\s*((?:[^.]*+\.)+?[A-Za-z]{3,4})(?:#(\d{1,18}))?\s+(0|1|-1|-2)(?=\s|$)(.*)")
 _MOST_FACES = 250_000
 
 
@@ -87,26 +89,28 @@ class SampleList:
         """Parse a list, whose crops are looked for below `roots`."""
         numbers: dict[str, int] = {}
         widths = {FACE: 4, PART: 4, BACKGROUND: 0}
-        places: dict[int, list[tuple[int, int, int]]] = {label: [] for label in _FIELDS}
-        values: dict[int, list[float]] = {label: [] for label in _FIELDS}
+        places = {label: array.array("q") for label in _FIELDS}
+        values = {label: array.array("d") for label in _FIELDS}
         for number, line in enumerate(read_text(path).split("\n"), 1):
             try:
                 if not (match := _LINE.match(line)):
                     raise ValueError("expected a crop, then a label of 0, 1, -1 or -2")
-                name, row, label, fields = match[1], int(match[2] or -1), int(match[3]), match[4].split()
+                name, row, written_label, rest = match.groups()
+                label, fields = _LABELS[written_label], rest.split()
                 if label == LANDMARK and fields and not len(fields) % 2:
                     widths.setdefault(LANDMARK, len(fields))  # The first such line says how many there are.
                 if len(fields) != (width := widths.get(label, 2 * FACE_LANDMARKS)):
                     raise ValueError(f"label {label} takes {width} values, found {len(fields)}")
-                values[label] += list(map(float, fields))
-                places[label].append((number, numbers.setdefault(name, len(numbers)), row))
+                if fields:
+                    values[label].fromlist(list(map(float, fields)))
+                places[label].fromlist([number, numbers.setdefault(name, len(numbers)), int(row or -1)])
             except ValueError as error:
                 if line.strip():
                     problems.add(f"{path}:{number}", str(error))
 
         widths.setdefault(LANDMARK, 2 * FACE_LANDMARKS)
         dtype = [("label", "i4"), ("roi", "f4", 4), ("landmark", "f4", widths[LANDMARK]), ("place", "i8", 3)]
-        kinds = [np.zeros(len(places[label]), dtype) for label in _FIELDS]
+        kinds = [np.zeros(len(places[label]) // 3, dtype) for label in _FIELDS]
         for kind, (label, field) in zip(kinds, _FIELDS.items(), strict=True):
             width = widths[label]
             kind["label"] = label

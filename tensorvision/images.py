@@ -1,6 +1,7 @@
 """Image files in and out. Pixels are H×W×3 uint8, upright: a photo's EXIF rotation is applied."""
 
 import contextlib
+import io
 import os
 import struct
 import warnings
@@ -44,14 +45,14 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImageP
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
 
 
-def _open(path: PathLike) -> Image.Image:
+def _open(file: PathLike | io.BytesIO) -> Image.Image:
     try:
-        return Image.open(path, formats=_FORMATS)
+        return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
         from pillow_heif import register_heif_opener
 
         register_heif_opener()
-        return Image.open(path, formats=["HEIF"])
+        return Image.open(file, formats=["HEIF"])
 
 
 @contextlib.contextmanager
@@ -70,8 +71,8 @@ def _failures_named(name: object) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: PathLike) -> Iterator[Image.Image]:
-    with _failures_named(path), _open(path) as image:
+def _opened(path: PathLike, contents: bytes | None = None) -> Iterator[Image.Image]:
+    with _failures_named(path), _open(io.BytesIO(contents) if contents else path) as image:
         _check_size(image)
         yield image
 
@@ -160,11 +161,11 @@ def _has_deep_colour(image: Any) -> bool:
     return image.mode in ("RGB", "RGBA") and image.format in ("PNG", "TIFF") and ";16" in str(image.tile[:1])
 
 
-def _decode(path: PathLike, image: Image.Image, order: str) -> np.ndarray:
+def _decode(path: PathLike, image: Image.Image, order: str, contents: bytes | None = None) -> np.ndarray:
     """The current frame of an open file."""
     turn, pixels = _turn_left_to_do(image), None
     if image.format in _JPEG_FORMATS:
-        pixels = decode_jpeg(Path(path).read_bytes(), "CMYK" if image.mode == "CMYK" else order)
+        pixels = decode_jpeg(contents or Path(path).read_bytes(), "CMYK" if image.mode == "CMYK" else order)
     if pixels is not None and image.mode == "CMYK":  # JPEG stores its inks inverted.
         pixels = _pillow_pixels(Image.frombytes("CMYK", image.size, (~pixels).tobytes()), order)
     if pixels is None:
@@ -178,9 +179,13 @@ def _decode(path: PathLike, image: Image.Image, order: str) -> np.ndarray:
     return _upright(pixels, turn)
 
 
-def read_bgr(path: PathLike) -> np.ndarray:
-    """Decode an image of any mode as BGR; alpha is dropped. A missing, damaged or huge file is a UserError."""
-    return as_pixels(Path(path), "BGR", "BGR")
+def read_bgr(path: PathLike, contents: bytes | None = None) -> np.ndarray:
+    """Decode an image of any mode as BGR; alpha is dropped. A missing, damaged or huge file is a UserError.
+
+    `contents` are the file's bytes, if they have been read already.
+    """
+    with _opened(path, contents) as image:
+        return _decode(path, image, "BGR", contents)
 
 
 def read_rgb(path: PathLike) -> np.ndarray:

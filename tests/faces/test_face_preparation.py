@@ -54,6 +54,14 @@ def test_pnets_samples_are_balanced_unrepeated_and_exact(faces, tmp_path):
     assert {sample.tobytes() for sample in records[np.arange(len(records))]} <= packed
 
 
+def test_pnets_records_are_made_without_importing_tensorflow(faces, tmp_path, run_script):
+    options = "--data", faces.folder, "--work", tmp_path / "work"
+    result = run_script("prepare_data/gen_PNet_tfrecords.py", *options, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "numpy" in imported and "tensorflow" not in imported
+    assert len(RecordFile(tmp_path / "work" / RECORDS, 12))
+
+
 def test_a_step_is_redone_only_when_its_inputs_or_settings_change(faces, tmp_path):
     work = tmp_path / "work"
     Preparation(faces, work, seed=5).records("PNet")
@@ -79,12 +87,23 @@ def test_shards_and_a_resumed_step_give_the_unsplit_records(faces, tmp_path, mon
         split.crops_step("PNet").run_part(split.work, Shard(index, 3))
     decoded = []
     read_bgr = packs.read_bgr
-    monkeypatch.setattr(packs, "read_bgr", lambda path: decoded.append(path.name) or read_bgr(path))
+    monkeypatch.setattr(
+        packs, "read_bgr", lambda path, data: decoded.append(path.name) or read_bgr(path, data)
+    )
     unseeded = replace(split, seed=None)
     unseeded.run(unseeded.crops_step("PNet"))
     assert sorted(decoded) == ["0002.jpg", "0003.jpg"]
     split.records("PNet")
     assert file_digest(split.work / RECORDS) == file_digest(tmp_path / "whole" / RECORDS)
+
+
+@pytest.mark.parametrize("pixels", [1, 200_000])
+def test_how_many_images_a_thread_takes_changes_no_sample(faces, tmp_path, monkeypatch, pixels):
+    os.truncate(faces.folder / "images/0002.jpg", 2000)
+    Preparation(faces, tmp_path / "usual").records("PNet")
+    monkeypatch.setattr(packs, "_PIXELS_PER_TASK", pixels)
+    Preparation(faces, tmp_path / "other").records("PNet")
+    assert file_digest(tmp_path / "other" / RECORDS) == file_digest(tmp_path / "usual" / RECORDS)
 
 
 def test_a_truncated_image_is_skipped_and_most_of_them_are_an_error(faces, tmp_path, caplog):

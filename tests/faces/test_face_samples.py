@@ -16,7 +16,8 @@ from prepare_data.loader import TestLoader
 from prepare_data.mining import hard_samples
 from prepare_data.random_crops import random_samples
 from prepare_data.read_tfrecord_v2 import read_multi_tfrecords, read_single_tfrecord
-from prepare_data.records import RecordFile, write_records
+from prepare_data.record_writer import write_records
+from prepare_data.records import RecordFile
 from prepare_data.sample_order import SampleOrder
 from prepare_data.utils import IoU, convert_to_square
 from tensorvision.images import write_bgr
@@ -122,17 +123,40 @@ def test_the_originals_box_helpers_and_loader(tmp_path):
     assert np.array_equal(list(loader), [ruler()])
 
 
-@given(seeds, st.lists(st.sampled_from([0, 1, -1, -2]), min_size=1, max_size=8))
-def test_records_are_the_examples_that_protobuf_reads(tmp_path_factory, seed, labels):
-    path, samples = tmp_path_factory.mktemp("records") / "file", some_samples(12, labels, seed)
+@given(
+    seeds,
+    st.lists(st.sampled_from([0, 1, -1, -2]), min_size=1, max_size=8),
+    st.sampled_from([1, 6, 7, 12, 48, 80]),
+    st.sampled_from([1, 5, 16, 68]),
+)
+def test_records_are_byte_for_byte_tensorflows(tmp_path_factory, seed, labels, side, points):
+    folder, dtype = tmp_path_factory.mktemp("records"), kinds.sample_dtype(side, points)
+    rng = np.random.default_rng(seed)
+    samples = np.zeros(len(labels), dtype)
+    samples["label"], samples["pixels"] = labels, rng.integers(0, 256, samples["pixels"].shape)
     samples["pixels"][0, -1] = 0  # NumPy's string types would drop trailing zeros.
-    write_records(path, [samples])
-    for record, sample in zip(tf.io.tf_record_iterator(str(path)), samples, strict=True):
-        feature = tf.train.Example.FromString(record).features.feature
-        assert feature["image/encoded"].bytes_list.value == [sample["pixels"].tobytes()]
-        assert feature["image/label"].int64_list.value == [sample["label"]]
-        assert feature["image/roi"].float_list.value == sample["roi"].tolist()
-        assert feature["image/landmark"].float_list.value == sample["landmark"].tolist()
+    for field in ("roi", "landmark"):
+        samples[field] = rng.normal(size=samples[field].shape)
+    with tf.io.TFRecordWriter(str(folder / "theirs")) as writer:
+        for sample in samples:
+            writer.write(example_of(sample).SerializeToString(deterministic=True))
+    assert write_records(folder / "ours", np.array_split(samples, 3)) == len(samples)
+    assert (folder / "ours").read_bytes() == (folder / "theirs").read_bytes()
+
+
+def example_of(sample):
+    example = tf.train.Example()
+    example.features.feature["image/landmark"].float_list.value.extend(sample["landmark"])
+    example.features.feature["image/encoded"].bytes_list.value.append(sample["pixels"].tobytes())
+    example.features.feature["image/roi"].float_list.value.extend(sample["roi"])
+    example.features.feature["image/label"].int64_list.value.append(sample["label"])
+    return example
+
+
+def test_records_keep_their_order_beyond_what_is_written_at_once(tmp_path):
+    samples = some_samples(48, [1, -2, 0, -1, 0] * 200)
+    write_records(tmp_path / "file", [samples])
+    assert np.array_equal(RecordFile(tmp_path / "file", 48)[np.arange(len(samples))], samples)
 
 
 def test_records_written_as_the_original_does_are_read(tmp_path):
@@ -140,12 +164,7 @@ def test_records_written_as_the_original_does_are_read(tmp_path):
     samples["pixels"][2] = 0
     with tf.io.TFRecordWriter(str(tmp_path / "file")) as writer:
         for sample in samples:
-            example = tf.train.Example()
-            example.features.feature["image/landmark"].float_list.value.extend(sample["landmark"])
-            example.features.feature["image/encoded"].bytes_list.value.append(sample["pixels"].tobytes())
-            example.features.feature["image/roi"].float_list.value.extend(sample["roi"])
-            example.features.feature["image/label"].int64_list.value.append(sample["label"])
-            writer.write(example.SerializeToString())
+            writer.write(example_of(sample).SerializeToString())
     rows = np.array([4, 2, 0, 1, 3])
     assert np.array_equal(RecordFile(tmp_path / "file", 24)[rows], samples[rows])
 

@@ -44,6 +44,7 @@ def test_every_kind_of_image_gives_the_clean_pixels(tmp_path, name, save, expect
     save(tmp_path / name)
     assert np.array_equal(read_rgb(tmp_path / name), expected)
     assert np.array_equal(read_bgr(tmp_path / name), expected[..., ::-1])
+    assert np.array_equal(read_bgr(tmp_path / name, (tmp_path / name).read_bytes()), expected[..., ::-1])
     assert image_size(tmp_path / name) == (9, 6)
 
 
@@ -81,6 +82,7 @@ def test_every_orientation_is_as_pillow_shows_it_from_a_path_or_an_open_image(tm
         expected = np.asarray(ImageOps.exif_transpose(one))
         assert np.array_equal(images.as_pixels(other, "BGR", "RGB"), expected)
     assert np.array_equal(read_rgb(path), expected)
+    assert np.array_equal(read_bgr(path, path.read_bytes()), expected[..., ::-1])
     assert images.orientation_and_size(path) == (orientation, (64, 96) if orientation > 4 else (96, 64))
 
 
