@@ -1,5 +1,6 @@
 """The port's own face nets, on ONNX Runtime. TensorFlow is needed only to read a checkpoint."""
 
+import base64
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -8,7 +9,7 @@ import numpy as np
 
 from tensorvision.graphs.onnx_runtime import ThreadSessions
 from train_models.nets.architectures import PIXEL_MEAN, PIXEL_SCALE, Architecture
-from train_models.nets.exported_nets import INPUT, OUTPUTS
+from train_models.nets.exported_nets import CELLS, INPUT, OUTPUTS, PIXELS, SCANNER, THRESHOLD
 from train_models.nets.net_weights import NetWeights
 
 NetFactory = Callable[..., Any]
@@ -49,19 +50,28 @@ class OnnxNet:
         self.architecture, self.landmarks = architecture, architecture.landmarks
         self._sessions = ThreadSessions(model)
         self._outputs = OUTPUTS[: self._sessions.output_count]
+        scanner = self._sessions.metadata.get(SCANNER)
+        self._scanner = ThreadSessions(base64.b64decode(scanner)) if scanner else None
 
     def predict(self, inputs: np.ndarray) -> Heads:
         """The three heads for normalised N×H×W×3 BGR."""
-        return self._completed(self._sessions.run(self._outputs, {INPUT: inputs}))
+        return self.completed(self._sessions.run(self._outputs, {INPUT: inputs}))
 
-    def scan(self, image: np.ndarray, threshold: float) -> tuple[tuple[np.ndarray, ...], Heads]:
-        """PNet on one uint8 image: the rows and the columns of the cells above the threshold, and their heads."""
+    def scan(self, image: np.ndarray, threshold: float) -> list[np.ndarray]:
+        """PNet on one uint8 image: the K×2 rows and columns of some cells, and each of their heads that is trained.
+
+        They include all the cells that score above the threshold.
+        """
+        if self._scanner:
+            inputs = {PIXELS: image[None], THRESHOLD: np.array(threshold, np.float32)}
+            cells, *heads = self._scanner.run((CELLS, *self._outputs), inputs)
+            return [cells.T[1:], *(each[0, 0, 1:] for each in heads)]
         maps = self._sessions.run(self._outputs, {INPUT: normalise(image[None])})
-        faces = np.flatnonzero(maps[0].ravel()[1::2] > np.float32(threshold))
-        heads = [each.reshape(-1, each.shape[-1]).take(faces, axis=0) for each in maps]
-        return np.divmod(faces, maps[0].shape[2]), self._completed(heads)
+        faces = maps[0][0, ..., 1] > np.float32(threshold)
+        return [np.argwhere(faces), *(each[0, faces] for each in maps)]
 
-    def _completed(self, heads: list[np.ndarray]) -> Heads:
+    def completed(self, heads: list[np.ndarray]) -> Heads:
+        """With unknown landmarks, if they are not trained."""
         return heads[0], heads[1], heads[2] if heads[2:] else unknown_landmarks(heads[0], self.landmarks)
 
 

@@ -9,7 +9,7 @@ from Detection.candidates import Candidates
 from Detection.fcn_detector import FcnDetector
 from Detection.networks import OnnxNet, normalise, unknown_landmarks
 from Detection.nms import suppress
-from Detection.tiles import Tile, plan_tiles
+from Detection.tiles import plan_tiles
 from Detection.workers import share_out
 from tensorvision.errors import UserError
 from train_models.nets.architectures import ARCHITECTURES
@@ -51,7 +51,7 @@ def propose(
     levels = share_out(lambda scale: cv2.resize(image, (int(width * scale), int(height * scale))), scales)
     is_lean = type(pnet) is FcnDetector and isinstance(pnet.net, OnnxNet)
     hits = _scan_tiles(pnet.net, levels, threshold) if is_lean else _scan_levels(pnet, levels, threshold)
-    cells, scores, offsets, shapes = map(np.concatenate, zip(*hits, strict=True))
+    cells, scores, offsets, shapes = hits
 
     level, row, column = cells.T
     corners = architecture.stride * cells[:, :0:-1]
@@ -64,25 +64,29 @@ def propose(
     return Candidates(windows, scores, offsets, shapes)[kept].suppressed(OVERLAP_ACROSS_LEVELS)
 
 
-def _scan_tiles(net: OnnxNet, levels: list[np.ndarray], threshold: float) -> list[Hits]:
+def _scan_tiles(net: OnnxNet, levels: list[np.ndarray], threshold: float) -> Hits:
     stride = net.architecture.stride
+    tiles = [
+        (number, rows, columns)
+        for number, level in enumerate(levels)
+        for rows, columns in plan_tiles(level.shape[0], level.shape[1], net.architecture)
+    ]
+    found = share_out(lambda tile: net.scan(levels[tile[0]][tile[1:]], threshold), tiles)
+    places, *heads = map(np.concatenate, zip(*found, strict=True))
+    origins = [(number, rows.start // stride, columns.start // stride) for number, rows, columns in tiles]
+    cells = np.repeat(origins, [len(each[0]) for each in found], axis=0)
+    cells[:, 1:] += places
+    faces = np.flatnonzero(heads[0][:, 1] > np.float32(threshold))
+    classes, offsets, shapes = net.completed([each[faces] for each in heads])
+    return cells[faces], classes[:, 1], offsets, shapes
 
-    def scan(job: tuple[int, Tile]) -> Hits:
-        number, (rows, columns) = job
-        places, (classes, offsets, shapes) = net.scan(levels[number][rows, columns], threshold)
-        cells = np.full((len(classes), 3), (number, rows.start // stride, columns.start // stride))
-        cells.T[1:] += places
-        return cells, classes[:, 1], offsets, shapes
 
-    tiles = (plan_tiles(level.shape[0], level.shape[1], net.architecture) for level in levels)
-    return share_out(scan, [(number, tile) for number, each in enumerate(tiles) for tile in each])
-
-
-def _scan_levels(pnet: Any, levels: list[np.ndarray], threshold: float) -> list[Hits]:
-    hits, landmarks = [], Candidates.none(pnet).shapes.shape[1] // 2
+def _scan_levels(pnet: Any, levels: list[np.ndarray], threshold: float) -> Hits:
+    hits = []
     for number, level in enumerate(levels):
         classes, offsets = pnet.predict(normalise(level))
         faces = classes[..., 1] > np.float32(threshold)
         cells = np.insert(np.argwhere(faces), 0, number, axis=1)
-        hits.append((cells, classes[faces, 1], offsets[faces], unknown_landmarks(cells, landmarks)))
-    return hits
+        hits.append((cells, classes[faces, 1], offsets[faces]))
+    cells, scores, offsets = map(np.concatenate, zip(*hits, strict=True))
+    return cells, scores, offsets, unknown_landmarks(cells, Candidates.none(pnet).shapes.shape[1] // 2)

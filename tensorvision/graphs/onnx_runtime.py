@@ -39,6 +39,7 @@ class ThreadSessions:
     def __init__(self, model: bytes | Path) -> None:
         first = onnx_session(model, threads=1)
         self.output_count = len(first.get_outputs())
+        self.metadata: dict[str, str] = first.get_modelmeta().custom_metadata_map
         self._model = model if isinstance(model, bytes) else model.read_bytes()  # The file may be replaced.
         self._idle = {threading.get_ident(): first}
 

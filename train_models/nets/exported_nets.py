@@ -11,6 +11,8 @@ from train_models.nets.published_weights import CAFFE_FILES
 
 INPUT = "image"
 OUTPUTS = ("cls_prob", "bbox_pred", "landmark_pred")
+# The key under which PNet's metadata holds its scanner, and that model's further inputs and output.
+SCANNER, PIXELS, THRESHOLD, CELLS = "scanner-v1", "pixels", "threshold", "cells"
 
 _LAYER_KINDS = {"convolution": Conv, "pool": Pool, "dense": Dense}
 _OWN_WEIGHTS = ("*.index", "*[Nn][Ee][Tt]*/*.index", CAFFE_FILES["PNet"])
