@@ -46,22 +46,21 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, threshold: float, mode: str 
 
 def _conflicts(boxes: np.ndarray, threshold: float, mode: str) -> tuple[np.ndarray, np.ndarray]:
     """The pairs of rows that overlap by more than the threshold: the lower indices, and the higher."""
-    sides = boxes[:, 2:] - boxes[:, :2] + 1
+    edges = np.ascontiguousarray(boxes.T)
+    sides = edges[2:] - edges[:2] + 1
     # An IoU above t needs more than t of either box's width in common, and of its height.
-    reach = boxes[:, 2:] + 1 - (threshold * sides if mode == "Union" else 0)
-    rows, stops = _sweep_by_bands(boxes[:, :2], reach)
-    left, top, right, bottom = np.ascontiguousarray(boxes[rows].T)
-    area = (right - left + 1) * (bottom - top + 1)
-    found = [np.empty((2, 0), np.intp)]
+    reach = edges[2:] + 1 - (threshold * sides if mode == "Union" else 0)
+    rows, stops = _sweep_by_bands(edges[:2], reach)
+    (left, top, right, bottom), area = edges.take(rows, axis=1), (sides[0] * sides[1])[rows]
+    found = []
     for a, b in _index_pairs(stops):
         shared_height = np.minimum(bottom[a], bottom[b]) - np.maximum(top[a], top[b]) + 1
-        near = np.flatnonzero(shared_height > 0)
+        (near,) = (shared_height > 0).nonzero()
         a, b = a[near], b[near]
         shared = np.maximum(np.minimum(right[a], right[b]) - left[b] + 1, 0) * shared_height[near]
         whole = area[a] + area[b] - shared if mode == "Union" else np.minimum(area[a], area[b])
-        overlap = np.divide(shared, whole, out=np.zeros_like(shared), where=shared > 0)
-        too_close = overlap > threshold
-        found.append(rows[np.stack([a[too_close], b[too_close]])])
+        (too_close,) = (shared / np.where(shared > 0, whole, 1) > threshold).nonzero()
+        found.append((rows[a[too_close]], rows[b[too_close]]))
     first, second = np.concatenate(found, axis=1)
     return np.minimum(first, second), np.maximum(first, second)
 
@@ -69,17 +68,18 @@ def _conflicts(boxes: np.ndarray, threshold: float, mode: str) -> tuple[np.ndarr
 def _sweep_by_bands(corners: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows of each horizontal band from left to right, and for each entry where those in its reach stop.
 
-    A row is entered in every band that it reaches. Places are ranks, so that nothing is rounded.
+    `corners` and `reach` are 2×N. A row is entered in every band that it reaches.
+    Places are ranks, so that nothing is rounded.
     """
-    count = len(corners)
-    by_left = np.argsort(corners[:, 0])
-    x_stops = np.searchsorted(corners[by_left, 0], reach[by_left, 0], side="right")
+    count = corners.shape[1]
+    by_left = np.argsort(corners[0])
+    x_stops = np.searchsorted(corners[0][by_left], reach[0][by_left], side="right")
     if (x_stops - np.arange(count)).sum() <= PAIRS_AT_ONCE:
         return by_left, x_stops  # So few pairs are tried sooner than they are put in bands.
-    by_top = np.argsort(corners[:, 1])
+    by_top = np.argsort(corners[1])
     y_starts, y_stops = np.empty((2, count), np.intp)
     y_starts[by_top] = np.arange(count)
-    y_stops[by_top] = np.searchsorted(corners[by_top, 1], reach[by_top, 1], side="right")
+    y_stops[by_top] = np.searchsorted(corners[1][by_top], reach[1][by_top], side="right")
     y_starts, y_stops = y_starts[by_left], np.maximum(y_stops, y_starts + 1)[by_left]
     band_size = BAND_REACHES * (y_stops - y_starts).sum() // count + 1
     ranks, bands = _ranges(y_starts // band_size, (y_stops - 1) // band_size + 1)
@@ -99,7 +99,8 @@ def _index_pairs(stops: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Every (a, b) with a < b < stops[a], in portions of bounded size."""
     starts = np.arange(1, len(stops) + 1)
     stops = np.maximum(stops, starts)
-    cuts = np.flatnonzero(np.diff(np.cumsum(stops - starts) // PAIRS_AT_ONCE)) + 1
+    totals = (stops - starts).cumsum()
+    cuts = totals.searchsorted(np.arange(PAIRS_AT_ONCE, totals.max(initial=0), PAIRS_AT_ONCE)).tolist()
     for first, end in itertools.pairwise([0, *cuts, len(stops)]):
         a, b = _ranges(starts[first:end], stops[first:end])
         yield a + first, b

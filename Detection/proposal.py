@@ -53,11 +53,11 @@ def propose(
     hits = _scan_tiles(pnet.net, levels, threshold) if is_lean else _scan_levels(pnet, levels, threshold)
     cells, scores, offsets, shapes = hits
 
-    level, row, column = cells.T
+    level = cells[:, 0]
     corners = architecture.stride * cells[:, :0:-1]
     windows = np.round(np.hstack([corners, corners + architecture.side]) / np.array(scales)[level, None])
     # Of equal scores the first in this order wins, however the tiles were laid out.
-    order = np.lexsort((column, row, level))
+    order = np.argsort(np.ravel_multi_index(cells.T, (len(levels), *levels[0].shape[:2])))
     # Set side by side, the levels cannot overlap, and one pass suppresses within each.
     apart = windows + np.outer(level * 2 * width, [1, 0, 1, 0])
     kept = order[suppress(apart[order], scores[order], OVERLAP_WITHIN_LEVEL)]

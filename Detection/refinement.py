@@ -47,5 +47,7 @@ def refine(detector: Any, side: int, image: np.ndarray, windows: np.ndarray, thr
     else:
         heads = [detector.predict(inputs_for(batch)) for batch in batches]
     classes, offsets, shapes = map(np.concatenate, zip(*heads, strict=True))
-    clipped = np.clip(windows, 0, np.tile(image.shape[1::-1], 2) - 1)
-    return Candidates(clipped, classes[:, 1], offsets, shapes)[classes[:, 1] > np.float32(threshold)]
+    faces = np.flatnonzero(classes[:, 1] > np.float32(threshold))
+    height, width = image.shape[:2]
+    clipped = np.minimum(np.maximum(windows[faces], 0), (width - 1, height - 1) * 2)
+    return Candidates(clipped, classes[faces, 1], offsets[faces], shapes[faces])
