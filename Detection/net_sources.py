@@ -2,6 +2,7 @@
 
 from Detection.networks import LeanNet, Net, NetFactory, OnnxNet
 from tensorvision.errors import UserError
+from tensorvision.graphs.export_description import model_digest, read_description
 from tensorvision.support.files import PathLike
 from train_models.nets.exported_nets import exported_architecture, onnx_path
 from train_models.nets.net_weights import NetWeights
@@ -13,7 +14,9 @@ NetSource = PathLike | NetWeights | Net
 def load_net(source: PathLike, name: str) -> OnnxNet:
     """The net of this name, from the folder of an ONNX export or anything that `load_weights` takes."""
     if folder := export_folder(source):
-        return OnnxNet(exported_architecture(folder, name), onnx_path(folder, name))
+        path = onnx_path(folder, name)
+        edited = read_description(path).get("sha256") != model_digest(path)
+        return OnnxNet(exported_architecture(folder, name), path, edited)
     return LeanNet(load_weights(source, name))
 
 

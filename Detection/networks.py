@@ -44,13 +44,16 @@ def unknown_landmarks(like: np.ndarray, count: int) -> np.ndarray:
 
 
 class OnnxNet:
-    """One of the three nets as an ONNX model. Each call runs on the calling thread alone."""
+    """One of the three nets as an ONNX model. Each call runs on the calling thread alone.
 
-    def __init__(self, architecture: Architecture, model: bytes | Path) -> None:
+    A model that was `edited` after its export may still carry a scanner, which is then that of another net.
+    """
+
+    def __init__(self, architecture: Architecture, model: bytes | Path, edited: bool = False) -> None:
         self.architecture, self.landmarks = architecture, architecture.landmarks
         self._sessions = ThreadSessions(model)
         self._outputs = OUTPUTS[: self._sessions.output_count]
-        scanner = self._sessions.metadata.get(SCANNER)
+        scanner = None if edited else self._sessions.metadata.get(SCANNER)
         self._scanner = ThreadSessions(base64.b64decode(scanner)) if scanner else None
 
     def predict(self, inputs: np.ndarray) -> Heads:

@@ -14,10 +14,9 @@ from train_models.nets.architectures import PIXEL_MEAN, PIXEL_SCALE, Conv
 from train_models.nets.exported_nets import CELLS, INPUT, PIXELS, THRESHOLD
 from train_models.nets.net_weights import NetWeights
 
-_LIFT = (
-    64.0  # Carries the bound's linear part through a ReLU. Should it be too little, the bound is only looser.
-)
-_SCORE_MARGIN, _LOGIT_MARGIN = 1e-5, 1e-2  # For rounding, which comes to about a hundredth of either.
+# Carries the bound's linear part through a ReLU. Where it is too little, the bound is only looser.
+_LIFT = 64.0
+_SCORE_MARGIN, _LOGIT_MARGIN = 1e-5, 1e-2  # The bound rounds otherwise than the net.
 
 
 def scanner_model(weights: NetWeights) -> onnx.ModelProto | None:
@@ -52,16 +51,16 @@ def scanner_model(weights: NetWeights) -> onnx.ModelProto | None:
 
 def _least_logit(graph: Graph) -> str:
     score = graph.add("Mul", THRESHOLD, 1 - _SCORE_MARGIN)
-    return graph.add(
-        "Sub", graph.add("Log", graph.add("Div", score, graph.add("Sub", 1.0, score))), _LOGIT_MARGIN
-    )
+    odds = graph.add("Div", score, graph.add("Sub", 1.0, score))
+    return graph.add("Sub", graph.add("Log", odds), _LOGIT_MARGIN)
 
 
 def _logit_bound(graph: Graph, features: str, last: Conv) -> str:
     """A map that is nowhere below the logit of a face.
 
     With x as the last layer's sums, that logit is `straight·x + bent·relu(x) + offset`. The first term is a
-    convolution too, and becomes one more channel. It takes the place of one whose term is never above 0.
+    convolution too, and becomes one more channel. If the last block is full, a channel that can only lower the
+    logit makes room for it: the one that is likely to matter least.
     """
     kernel, biases = graph.parameters(last.name)
     slopes = graph.variables[f"{last.name}/alphas"] if last.activation == "prelu" else last.slope
@@ -73,9 +72,8 @@ def _logit_bound(graph: Graph, features: str, last: Conv) -> str:
         kept[np.where(bent <= 0, sway, np.inf).argmin()] = False
     kernel = np.concatenate([kernel[..., kept], kernel @ straight[:, None]], axis=-1)
     biases = np.append(biases[kept], biases @ straight + _LIFT)
-    terms = graph.add(
-        "Transpose", graph.add("Relu", graph.convolution(features, last, kernel, biases)), perm=[0, 2, 3, 1]
-    )
+    sums = graph.convolution(features, last, kernel, biases)
+    terms = graph.add("Transpose", graph.add("Relu", sums), perm=[0, 2, 3, 1])
     factors = padded(np.append(bent[kept], 1)[None], 1, graph.channels)
     logits = graph.add("Gemm", factors, graph.add("Flatten", terms, axis=3), offset - _LIFT, transB=1)
     return graph.add("Reshape", logits, graph.add("Shape", terms, start=1, end=3))
