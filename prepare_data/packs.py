@@ -86,27 +86,28 @@ class PackFolder:
             return
         sampler = make_sampler()
 
-        def sample(job: tuple[int, np.ndarray | str]) -> np.ndarray | str:
-            index, pixels = job
+        def sample(index: int, pixels: np.ndarray | str) -> np.ndarray | str:
             if isinstance(pixels, str):
                 return pixels
             image = stretched_labels(self.images[index], self.stretch)
             return _or_cause(image, lambda: sampler(pixels, image, np.random.default_rng([*seed, index])))
 
         indices = [index for pack in packs for index in self._image_indices(pack)]
-        jobs = zip(indices, self._pictures([self.images[index] for index in indices]), strict=True)
-        sampled = parallel_map(sample, jobs) if runs_nets else map(sample, jobs)
+        sampled = (
+            parallel_map(lambda index: sample(index, self._picture(self.images[index])), indices)
+            if runs_nets
+            else map(sample, indices, self._pictures([self.images[index] for index in indices]))
+        )
         results = iter(progress(sampled, description, len(indices), unit="image"))
         for pack in packs:
             self._write(pack, list(itertools.islice(results, len(self._image_indices(pack)))))
         next(results, None)  # Ends the threads and the bar.
 
+    def _picture(self, image: AnnotatedImage, contents: bytes | None = None) -> np.ndarray | str:
+        return _or_cause(image, lambda: stretched(read_bgr(image.path, contents), self.stretch))
+
     def _pictures(self, images: list[AnnotatedImage]) -> Iterator[np.ndarray | str]:
         """Decoded ahead. The threads take several at once and open no file, so they seldom need the interpreter."""
-
-        def decode(image: AnnotatedImage, contents: bytes) -> np.ndarray | str:
-            return _or_cause(image, lambda: stretched(read_bgr(image.path, contents), self.stretch))
-
         ends = np.cumsum([math.prod(image.size or ()) for image in images])
         cuts = np.flatnonzero(np.diff(ends // _PIXELS_PER_TASK, prepend=-1, append=-1))
         tasks = (
@@ -114,7 +115,7 @@ class PackFolder:
             for start, stop in itertools.pairwise(cuts)
         )
         threads = min(core_count(), _MOST_DECODERS)
-        for pictures in parallel_map(lambda task: list(itertools.starmap(decode, task)), tasks, threads):
+        for pictures in parallel_map(lambda task: [self._picture(*each) for each in task], tasks, threads):
             yield from pictures
 
     def _write(self, pack: Path, results: list[np.ndarray | str]) -> None:
