@@ -82,8 +82,7 @@ class LeanNet(OnnxNet):
     """Weights that are in memory, made into an ONNX model there."""
 
     def __init__(self, weights: NetWeights) -> None:
-        from Detection.onnx_graph import (
-            net_model,  # It takes longer to import than an export takes to detect.
-        )
+        # It takes longer to import than an export takes to detect.
+        from Detection.onnx_graph import net_model
 
         super().__init__(weights.architecture, net_model(weights).SerializeToString())

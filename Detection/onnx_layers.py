@@ -1,4 +1,4 @@
-"""The face nets' layers in standard ONNX ops, arranged so that ONNX Runtime runs it fast.
+"""The face nets' layers in standard ONNX ops, arranged so that ONNX Runtime runs them fast.
 
 Its convolutions work on blocks of channels, and other ops take a slow way round unless they know that layout. PRelu
 does not, so it is spelt in ops that do. No weight is changed, and PNet rounds as the training graph does, since
@@ -173,9 +173,8 @@ class Graph:
         if pool and layer.channels < BLOCK and layer.channels + (slopes < 0).sum() <= BLOCK:
             return self._narrow_prelu(net, layer, pool, slopes)
         net = self.convolution(net, layer, *self.parameters(layer.name))
-        if (
-            slopes >= 0
-        ).all():  # What never falls can wait until after the pool, where there are fewer values.
+        # What never falls can wait until after the pool, where there are fewer values.
+        if (slopes >= 0).all():
             net, pool = self.pool(net, pool), None
         below_zero = self.add("Relu", self.scaled(net, -np.ones(layer.channels)))
         # The first form takes one more pass over the values.

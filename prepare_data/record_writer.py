@@ -35,9 +35,8 @@ def write_records(path: Path, chunks: Iterable[np.ndarray]) -> int:
         for samples in chunks:
             step = _BYTES_AT_ONCE // samples.itemsize + 1
             portions = (samples[start : start + step] for start in range(0, len(samples), step))
-            file.writelines(
-                parallel_map(_records, portions, threads=1)
-            )  # The next is made as one is written.
+            # The next portion is made while one is written.
+            file.writelines(parallel_map(_records, portions, threads=1))
             count += len(samples)
     return count
 

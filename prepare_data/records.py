@@ -52,10 +52,8 @@ class RecordFile:
     def _coordinates(self) -> int:
         first = next(tf.io.tf_record_iterator(str(self.path)), b"")
         with contextlib.suppress(DecodeError):
-            values = (
-                tf.train.Example.FromString(first).features.feature[FEATURE_KEYS["landmark"]].float_list.value
-            )
-            return max(len(values) // 2 * 2, 2)
+            landmark = tf.train.Example.FromString(first).features.feature[FEATURE_KEYS["landmark"]]
+            return max(len(landmark.float_list.value) // 2 * 2, 2)
         return 2 * FACE_LANDMARKS
 
     def _index(self) -> list[np.ndarray]:
