@@ -182,17 +182,15 @@ class Graph:
         return self.pool(self.add("Add", self.scaled(below_zero, factors), rest), pool)
 
     def _narrow_prelu(self, net: str, layer: Conv, pool: Pool, slopes: np.ndarray) -> str:
-        """After the pool, a channel at a time. For each slope below 0, a spare channel pools -x."""
-        falling = np.flatnonzero(slopes < 0)
+        """After the pool, max(x, slope * x), or min for a slope above 1. Below 0, a spare channel pools -x."""
+        falling, partners = np.flatnonzero(slopes < 0), np.arange(layer.channels)
+        partners[falling] = layer.channels + np.arange(len(falling))
         doubled = (np.concatenate([each, -each[..., falling]], -1) for each in self.parameters(layer.name))
         net = self.pool(self.convolution(net, layer, *doubled), pool)
-        planes = [f"{net}_{channel}" for channel in range(self.channels)]
-        self.add("Split", net, axis=1, outputs=planes)
-        self.channels, spares = layer.channels, iter(planes[layer.channels :])
-        activated = [
-            self.add("Max", plane, self.add("Mul", next(spares), -slope))
-            if slope < 0
-            else self.add("LeakyRelu", plane, alpha=slope)
-            for plane, slope in zip(planes, slopes.tolist(), strict=False)
-        ]
-        return self.add("Concat", *activated, axis=1)
+        self.channels = layer.channels
+        gentle, steep = (
+            each.reshape(-1, 1, 1) for each in (np.abs(np.minimum(slopes, 1)), np.maximum(slopes, 1))
+        )
+        sloped = self.add("Mul", self.add("Gather", net, partners, axis=1), gentle)
+        net = self.add("Max", self.add("Slice", net, [0], [layer.channels], [1]), sloped)
+        return self.add("Min", net, self.add("Mul", net, steep)) if (steep > 1).any() else net
