@@ -43,9 +43,13 @@ def _window(layer: Conv | Pool) -> dict[str, Any]:
 
 
 class Graph:
-    """Nodes in the making. `channels` are those of the latest layer, with any that only fill up its last block."""
+    """Nodes in the making. `channels` are those of the latest layer, with any that only fill up its last block.
 
-    def __init__(self, weights: NetWeights) -> None:
+    A `portable` graph takes slightly slower ways where OpenCV 4 would lose track of a size that is free.
+    """
+
+    def __init__(self, weights: NetWeights, portable: bool = True) -> None:
+        self.portable = portable
         self.name, self.variables = weights.architecture.name, weights.variables
         self.rounds_alike = self.name == "PNet"
         self._head_names = weights.architecture.heads[: 2 + weights.has_landmarks]
@@ -105,7 +109,10 @@ class Graph:
         if self.channels < BLOCK and layer.padding == "VALID":
             # A few channels go side by side in the rows of one. That is faster, and sums in TensorFlow's order.
             pixels = net if net == INPUT else self.add("Transpose", net, perm=[0, 2, 3, 1])
-            net = self.add("Unsqueeze", self.add("Reshape", pixels, [0, 0, -1]), [1])
+            if self.portable:
+                net = self.add("Transpose", self.add("Reshape", pixels, [0, 0, 1, -1]), perm=[0, 2, 1, 3])
+            else:
+                net = self.add("Unsqueeze", self.add("Reshape", pixels, [0, 0, -1]), [1])
             kernel = kernel.transpose(0, 2, 3, 1).reshape(len(kernel), 1, layer.kernel, -1)
             window = {key: [rows, columns * self.channels] for key, (rows, columns) in window.items()}
         self.channels = -(-len(biases) // BLOCK) * BLOCK
@@ -182,15 +189,18 @@ class Graph:
         return self.pool(self.add("Add", self.scaled(below_zero, factors), rest), pool)
 
     def _narrow_prelu(self, net: str, layer: Conv, pool: Pool, slopes: np.ndarray) -> str:
-        """After the pool, max(x, slope * x), or min for a slope above 1. Below 0, a spare channel pools -x."""
-        falling, partners = np.flatnonzero(slopes < 0), np.arange(layer.channels)
-        partners[falling] = layer.channels + np.arange(len(falling))
+        """After the pool, a channel at a time. For each slope below 0, a spare channel pools -x."""
+        falling = np.flatnonzero(slopes < 0)
         doubled = (np.concatenate([each, -each[..., falling]], -1) for each in self.parameters(layer.name))
         net = self.pool(self.convolution(net, layer, *doubled), pool)
-        self.channels = layer.channels
-        gentle, steep = (
-            each.reshape(-1, 1, 1) for each in (np.abs(np.minimum(slopes, 1)), np.maximum(slopes, 1))
-        )
-        sloped = self.add("Mul", self.add("Gather", net, partners, axis=1), gentle)
-        net = self.add("Max", self.add("Slice", net, [0], [layer.channels], [1]), sloped)
-        return self.add("Min", net, self.add("Mul", net, steep)) if (steep > 1).any() else net
+        planes = [f"{net}_{channel}" for channel in range(self.channels)]
+        self.add("Split", net, axis=1, outputs=planes)
+        self.channels, spares = layer.channels, iter(planes[layer.channels :])
+        activated = []
+        for plane, slope in zip(planes, slopes.tolist(), strict=False):
+            if slope < 0 or self.portable:
+                sloped = self.add("Mul", next(spares) if slope < 0 else plane, abs(slope))
+                activated.append(self.add("Min" if slope > 1 else "Max", plane, sloped))
+            else:
+                activated.append(self.add("LeakyRelu", plane, alpha=slope))
+        return self.add("Concat", *activated, axis=1)

@@ -30,7 +30,7 @@ def scanner_model(weights: NetWeights) -> onnx.ModelProto | None:
         return None
     if (last.stride, last.padding) != (1, "VALID") or last.activation not in ("prelu", "relu", "leaky_relu"):
         return None
-    graph = Graph(weights)
+    graph = Graph(weights, portable=False)
     # The scale is a power of two, so the first layer takes it over without any rounding.
     kernel = f"{first.name}/weights"
     graph.variables = {**weights.variables, kernel: weights.variables[kernel] / PIXEL_SCALE}
