@@ -14,7 +14,7 @@ def net_model(weights: NetWeights) -> onnx.ModelProto:
     """From normalised N×H×W×3 BGR to the heads, as the training graph gives them. PNet's carries its scanner."""
     architecture, graph = weights.architecture, Graph(weights)
     net = graph.trunk(INPUT, architecture.trunk)
-    if architecture.name == "PNet":
+    if not (side := graph.side):
         graph.map_heads(net)
         model = graph.model(
             [port(INPUT, ["batch", "height", "width", 3])], graph.head_ports("batch", "rows", "columns")
@@ -24,7 +24,6 @@ def net_model(weights: NetWeights) -> onnx.ModelProto:
                 key=SCANNER, value=base64.b64encode(scanner.SerializeToString()).decode()
             )
         return model
-    side = architecture.side
     net, graph.flattened_cells = graph.add("Flatten", net), architecture.cells_along(side) ** 2
     for dense in architecture.dense or ():
         net = graph.activation(graph.dense(net, *graph.parameters(dense.name)), dense)

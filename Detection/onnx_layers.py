@@ -52,6 +52,7 @@ class Graph:
         self.portable = portable
         self.name, self.variables = weights.architecture.name, weights.variables
         self.rounds_alike = self.name == "PNet"
+        self.side = None if self.name == "PNet" else weights.architecture.side
         self._head_names = weights.architecture.heads[: 2 + weights.has_landmarks]
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
@@ -108,16 +109,20 @@ class Graph:
         kernel, window = self.kernel(weights), _window(layer)
         if self.channels < BLOCK and layer.padding == "VALID":
             # A few channels go side by side in the rows of one. That is faster, and sums in TensorFlow's order.
-            pixels = net if net == INPUT else self.add("Transpose", net, perm=[0, 2, 3, 1])
-            if self.portable:
-                net = self.add("Transpose", self.add("Reshape", pixels, [0, 0, 1, -1]), perm=[0, 2, 1, 3])
-            else:
-                net = self.add("Unsqueeze", self.add("Reshape", pixels, [0, 0, -1]), [1])
+            net = self._as_one_channel(net)
             kernel = kernel.transpose(0, 2, 3, 1).reshape(len(kernel), 1, layer.kernel, -1)
             window = {key: [rows, columns * self.channels] for key, (rows, columns) in window.items()}
         self.channels = -(-len(biases) // BLOCK) * BLOCK
         filled = (padded(each, 0, self.channels) for each in (kernel, biases))
         return self.add("Conv", self.channels_first(net), *filled, **window)
+
+    def _as_one_channel(self, net: str) -> str:
+        if net == INPUT and self.side:
+            return self.add("Reshape", net, [0, 1, self.side, -1])
+        pixels = net if net == INPUT else self.add("Transpose", net, perm=[0, 2, 3, 1])
+        if self.portable:
+            return self.add("Transpose", self.add("Reshape", pixels, [0, 0, 1, -1]), perm=[0, 2, 1, 3])
+        return self.add("Unsqueeze", self.add("Reshape", pixels, [0, 0, -1]), [1])
 
     def dense(self, net: str, weights: np.ndarray, biases: np.ndarray) -> str:
         by_cell = padded(weights.reshape(self.flattened_cells, -1, len(biases)), 1, self.channels)

@@ -35,7 +35,8 @@ def refine(detector: Any, side: int, image: np.ndarray, windows: np.ndarray, thr
     side = getattr(detector, "data_size", side)
     largest = max(BATCH_PIXELS // side**2, 1)
     batch_size = min(max(len(windows) // LEAST_BATCHES, largest // 2, 1), largest)
-    batches = [windows[start : start + batch_size] for start in range(0, len(windows), batch_size)]
+    from_top = np.argsort(windows[:, 1], kind="stable")  # Crops that lie together are cut sooner.
+    batches = [windows[from_top[start : start + batch_size]] for start in range(0, len(windows), batch_size)]
 
     def inputs_for(batch: np.ndarray) -> np.ndarray:
         crops = np.empty((len(batch), side, side, 3), np.uint8)
@@ -46,7 +47,10 @@ def refine(detector: Any, side: int, image: np.ndarray, windows: np.ndarray, thr
         heads = share_out(lambda batch: net.predict(inputs_for(batch)), batches)
     else:
         heads = [detector.predict(inputs_for(batch)) for batch in batches]
-    classes, offsets, shapes = map(np.concatenate, zip(*heads, strict=True))
+    places = np.argsort(from_top)
+    classes, offsets, shapes = (
+        np.concatenate(each).take(places, axis=0) for each in zip(*heads, strict=True)
+    )
     faces = np.flatnonzero(classes[:, 1] > np.float32(threshold))
     height, width = image.shape[:2]
     clipped = np.minimum(np.maximum(windows[faces], 0), (width - 1, height - 1) * 2)
