@@ -93,7 +93,9 @@ def test_stored_digests_and_samples_do_not_follow_wording(tmp_path, monkeypatch)
     draw_face_set(tmp_path / "data", 2)
     plain = Preparation(FaceSet(tmp_path / "data"), tmp_path / "plain").records("PNet")
     fill = packs.PackFolder.fill
-    monkeypatch.setattr(packs.PackFolder, "fill", lambda *given: fill(*given[:-1], "reworded"))
+    monkeypatch.setattr(
+        packs.PackFolder, "fill", lambda *given, **named: fill(*given[:-1], "reworded", **named)
+    )
     reworded = Preparation(FaceSet(tmp_path / "data"), tmp_path / "reworded").records("PNet")
     name = "train_PNet_landmark.tfrecord_shuffle"
     assert file_digest(plain / name) == file_digest(reworded / name)
