@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from Detection.candidates import Candidates
-from Detection.framing import (
+from Detection.cascade.candidates import Candidates
+from Detection.cascade.framing import (
     Faces,
     Finder,
     clipped,
@@ -25,13 +25,13 @@ from Detection.framing import (
     largest,
     rescaled,
 )
+from Detection.cascade.original_methods import OldMethods
+from Detection.cascade.proposal import propose
+from Detection.cascade.refinement import crop_windows, refine
+from Detection.cascade.stretch import stretched
+from Detection.cascade.workers import occupying_a_core
 from Detection.nms import suppress
-from Detection.old_methods import OldMethods
-from Detection.proposal import propose
-from Detection.refinement import crop_windows, refine
 from Detection.settings import LARGEST_STRETCH, MIN_FACE_SIZE, SCALE_FACTOR, check_settings
-from Detection.stretch import stretched
-from Detection.workers import occupying_a_core
 from tensorvision.errors import UserError
 from tensorvision.images import ImageLike, as_pixels, is_one_image
 from tensorvision.support.parallel import parallel_map, prompt_map

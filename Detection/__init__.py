@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from Detection.settings import MIN_FACE_SIZE, SCALE_FACTOR, check_settings, nets_up_to
 
 if TYPE_CHECKING:
-    from Detection import MtcnnDetector as cascade
+    from Detection import MtcnnDetector as detector_module
     from tensorvision.support.files import PathLike
 
 __all__ = ["load_detector"]
@@ -25,7 +25,7 @@ def load_detector(
     largest_only: bool = False,
     threads: int | None = None,
     stretch: float | None = None,
-) -> "cascade.MtcnnDetector":
+) -> "detector_module.MtcnnDetector":
     """Return an `MtcnnDetector`. TensorFlow is imported only if the weights are checkpoints.
 
     Args:
@@ -48,7 +48,7 @@ def load_detector(
     from Detection.detector import Detector
     from Detection.fcn_detector import FcnDetector
     from Detection.MtcnnDetector import MtcnnDetector
-    from Detection.net_sources import load_net
+    from Detection.runtimes.loading import load_net
     from train_models.weights import settings_of
 
     first, *later = (load_net(weights, net) for net in nets)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from Detection.net_sources import NetSource, open_net
-from Detection.networks import Heads, NetFactory
+from Detection.runtimes.loading import NetSource, open_net
+from Detection.runtimes.networks import Heads, NetFactory
 from tensorvision.errors import UserError
 
 

@@ -30,8 +30,8 @@ def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net:
         for path in paths:
             check_destination(path, file_format)
 
-    from Detection.facenet_layout import facenet_layers, write_layers
-    from Detection.frozen_nets import freeze_net
+    from Detection.exporting.facenet_layout import facenet_layers, write_layers
+    from Detection.exporting.frozen_nets import freeze_net
     from tensorvision.graphs.export import export_model
     from train_models.weights import load_weights, settings_of
 

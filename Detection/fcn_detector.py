@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from Detection.net_sources import NetSource, open_net
-from Detection.networks import NetFactory
+from Detection.runtimes.loading import NetSource, open_net
+from Detection.runtimes.networks import NetFactory
 from tensorvision.errors import UserError
 from train_models.nets.architectures import ARCHITECTURES
 

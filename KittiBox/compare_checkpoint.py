@@ -21,7 +21,7 @@ def main() -> int:
     parser.add_argument("--hypes", metavar="FILE", help="the settings to build from (default: the run's)")
     parser.add_argument("--json", metavar="FILE", help="also write the report here")
     arguments = parser.parse_args()
-    from KittiBox.comparison import compare_checkpoint
+    from KittiBox.run_comparison import compare_checkpoint
     from tensorvision.graphs.checkpoints import find_checkpoint
 
     folder = find_checkpoint(arguments.checkpoint).parent

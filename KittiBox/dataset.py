@@ -8,10 +8,10 @@ from collections import Counter
 from pathlib import Path
 
 from KittiBox.settings import class_names, class_numbers, type_key
+from tensorvision.annotations.checks import usable_images
 from tensorvision.annotations.formats import Places, read_annotations
 from tensorvision.annotations.labels import AnnotatedImage, Problems, counts_of
 from tensorvision.annotations.layouts import annotations_at
-from tensorvision.annotations.validation import usable_images
 from tensorvision.annotations.yolo import YAML_SUFFIXES
 from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes, as_path, lookup

@@ -47,10 +47,10 @@ def main() -> int:
     with contextlib.redirect_stdout(sys.stderr if lines_are_printed else sys.stdout):
         commands.set_up(arguments)
     log_to_console(timed=True, beside_results=lines_are_printed)
+    from KittiBox.car_outputs import find_objects, log_objects, plan_jobs, run_files
     from KittiBox.detector import CarDetector
-    from KittiBox.media_detection import find_objects, log_objects, plan_jobs, run_files
-    from KittiBox.places import named_run
-    from tensorvision.support.media_detection import check_json, run_jobs
+    from KittiBox.paths import named_run
+    from tensorvision.support.batch_detection import check_json, run_jobs
 
     jobs = plan_jobs(arguments.input_image, arguments.output_image)
     run = arguments.logdir or named_run(None)

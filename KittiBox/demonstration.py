@@ -12,9 +12,9 @@ from PIL import Image, ImageDraw
 
 from KittiBox.inputs.grid import encode
 from KittiBox.inputs.samples import resize_for_net
-from tensorvision.frame.runs import new_hypes
 from tensorvision.hypes import Hypes
 from tensorvision.images import write_rgb
+from tensorvision.runs.new_runs import new_hypes
 from tensorvision.support.boxes import intersection
 from tensorvision.support.files import write_text
 

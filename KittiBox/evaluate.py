@@ -91,7 +91,7 @@ def score(arguments: argparse.Namespace) -> "Scores | None":
         return score_folders(*folders, arguments.rule, arguments.iou, frames)
     commands.set_up(arguments)
     from KittiBox.evals.run_scoring import Request, evaluate_run
-    from KittiBox.places import named_run
+    from KittiBox.paths import named_run
 
     request = Request(arguments.split, arguments.images, arguments.results, arguments.shard, arguments.merge)
     run = arguments.logdir or named_run(arguments.RUN)

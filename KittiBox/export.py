@@ -65,8 +65,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="fix the input's size, as a decoder of your own needs (default: any size)",
     )
     arguments = parser.parse_args(argv)
-    from KittiBox.places import named_run
-    from tensorvision.frame.plugins import load_plugins
+    from KittiBox.paths import named_run
+    from tensorvision.runs.plugins import load_plugins
 
     load_plugins()
     print(

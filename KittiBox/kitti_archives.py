@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 from KittiBox.splits import ALL_FRAMES, TRAIN_FRAMES, listed_frames
 from tensorvision.errors import UserError
-from tensorvision.frame.environment import folder_from
-from tensorvision.frame.runs import default_folder
+from tensorvision.runs.environment import folder_from
+from tensorvision.runs.new_runs import default_folder
 from tensorvision.support.console import progress
 from tensorvision.support.downloads import fetch
 from tensorvision.support.files import PathLike, atomic_path, write_text

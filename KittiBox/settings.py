@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from KittiBox.silenced_keys import heed_changes
 from tensorvision.errors import UserError
-from tensorvision.frame.plugins import FRAME_KEYS
 from tensorvision.hypes import (
     FLAG,
     NUMBER,
@@ -23,6 +22,7 @@ from tensorvision.hypes import (
     warn_of_misspellings,
     whole,
 )
+from tensorvision.runs.plugins import TENSORVISION_KEYS
 
 LEAST_CROP = (384, 192)
 OBJECT_SIZE = "_object_size"  # the key for the width and height that an automatic crop must hold
@@ -105,7 +105,7 @@ _WRITTEN = (
     "dirs.image_dir",
 )
 KNOWN = frozenset().union(
-    *(FRAME_KEYS, KEYS, FOCUS_KEYS, SOLVER_KEYS, _DEAD, _WRITTEN),
+    *(TENSORVISION_KEYS, KEYS, FOCUS_KEYS, SOLVER_KEYS, _DEAD, _WRITTEN),
     *(FASTBOX_KEYS, REZOOM_KEYS, PYRAMID_KEYS, VGG_KEYS, RESNET_KEYS, RESNET18_KEYS),
 )
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from KittiBox import demonstration
-from KittiBox.places import runs_folder_if_set
+from KittiBox.paths import runs_folder_if_set
 from tensorvision.errors import UserError
-from tensorvision.frame.environment import folder_from
-from tensorvision.frame.runs import default_folder, new_hypes
 from tensorvision.hypes import as_path, lookup
+from tensorvision.runs.environment import folder_from
+from tensorvision.runs.new_runs import default_folder, new_hypes
 from tensorvision.support.files import PathLike
 from tensorvision.train import start_run
 

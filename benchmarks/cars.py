@@ -37,10 +37,10 @@ from KittiBox.tensorflow_fcn.fcn8_vgg import BLOCKS
 from KittiBox.utils.stitching import Detections
 from tensorvision import core
 from tensorvision.errors import UserError
-from tensorvision.frame import plugins, runs
 from tensorvision.graphs.checkpoints import save_checkpoint
 from tensorvision.images import read_rgb
 from tensorvision.initial_values import initialize
+from tensorvision.runs import new_runs, plugins
 from tensorvision.tf1 import new_graph, session_config, tf
 from tensorvision.train import initialize_training_folder, start_run
 
@@ -123,7 +123,7 @@ def step(setting: Setting) -> Iterator[Result]:
 
 def untrained_run(setting: Setting) -> Path:
     """A run of the default hypes at its starting weights, whose many stray boxes are hard on stitching."""
-    hypes = runs.new_hypes(
+    hypes = new_runs.new_hypes(
         "hypes/kittiBox.json", {"dirs": {"data_dir": str(setting.data)}}, runs_dir=setting.scratch
     )
     initialize_training_folder(hypes, logging=False)
@@ -221,7 +221,7 @@ def scoring(setting: Setting) -> Iterator[Result]:
 
 def _short_run(setting: Setting) -> Path:
     changes = {"dirs": {"data_dir": str(setting.data)}, "solver": {"max_steps": 200}}
-    return start_run(runs.new_hypes("hypes/kittiBox_ResNet18.json", changes, runs_dir=setting.scratch))
+    return start_run(new_runs.new_hypes("hypes/kittiBox_ResNet18.json", changes, runs_dir=setting.scratch))
 
 
 def growth(setting: Setting) -> Iterator[Result]:

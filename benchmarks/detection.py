@@ -270,7 +270,7 @@ def _as_checkpoints(setting: Setting) -> Path:
 def exported_cars(setting: Setting) -> Iterator[Result]:
     """From launch to exit, with the ResNet-18 hypes after one step from random weights."""
     from benchmarks.cars import first_frame
-    from tensorvision.frame.runs import new_hypes
+    from tensorvision.runs.new_runs import new_hypes
     from tensorvision.train import start_run
 
     changes = {"dirs": {"data_dir": str(setting.data)}, "solver": {"max_steps": 1}, "load_pretrained": False}

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from Detection.crops import cut_crops
+from Detection.cascade.crops import cut_crops
 from prepare_data.BBox_utils import BBox
 from prepare_data.samples import mirrored_landmarks
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from Detection.candidates import convert_to_square, sizes
+from Detection.cascade.candidates import convert_to_square, sizes
 from Detection.settings import SCALE_FACTOR, check_settings, nets_up_to
 from prepare_data.packs import Sampler
 from prepare_data.samples import (
@@ -107,7 +107,7 @@ class Miner:
         ]
 
     def sampler(self) -> Sampler:
-        from Detection.assembly import cascade_of
+        from Detection.cascade.assembly import cascade_of
 
         detector, side = cascade_of(self.nets(), self.thresholds, self.min_face), ARCHITECTURES[self.net].side
         return lambda pixels, image, _: hard_samples(pixels, image, detector.detect(pixels)[0], side)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from Detection.stretch import stretched, stretched_labels
+from Detection.cascade.stretch import stretched, stretched_labels
 from prepare_data.samples import sample_dtype
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.errors import UserError

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from Detection.stretch import stretch_for
+from Detection.cascade.stretch import stretch_for
 from prepare_data import layout, mining, sample_lists
 from prepare_data.landmark_crops import landmark_samples
 from prepare_data.packs import FOLDER_PREFIX, PackFolder, Sampler

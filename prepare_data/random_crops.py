@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from Detection.candidates import sizes
+from Detection.cascade.candidates import sizes
 from prepare_data.samples import (
     BACKGROUND,
     BACKGROUND_IOU,

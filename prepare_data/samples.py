@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from Detection.candidates import sizes
-from Detection.crops import cut_crops
+from Detection.cascade.candidates import sizes
+from Detection.cascade.crops import cut_crops
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.errors import UserError
 from train_models.nets.architectures import FACE_LANDMARKS

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from Detection.stretch import stretched_labels
+from Detection.cascade.stretch import stretched_labels
 from prepare_data.random_crops import LEAST_FACE, large_enough
 from prepare_data.samples import FACE_IOU
 from prepare_data.stamps import images_fingerprint

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from Detection.candidates import convert_to_square
+from Detection.cascade.candidates import convert_to_square
 from tensorvision.support.boxes import iou
 
 __all__ = ["IoU", "convert_to_square"]

@@ -1,1 +1,1 @@
-"""The TensorVision training frame, and what the face and car detectors share."""
+"""TensorVision, which trains plug-ins, and what the face and car detectors share."""

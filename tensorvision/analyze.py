@@ -9,8 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from tensorvision import core
-from tensorvision.frame import plugins, runs
-from tensorvision.frame.segmentation import (
+from tensorvision.graphs.checkpoints import find_checkpoint, restore
+from tensorvision.graphs.walk import variables_behind
+from tensorvision.hypes import Hypes
+from tensorvision.reporting import Figures, print_eval_dict, save_pictures
+from tensorvision.runs import new_runs, plugins
+from tensorvision.runs.segmentation import (
     get_accuracy,
     get_class_distribution,
     get_color_distribution,
@@ -23,11 +27,7 @@ from tensorvision.frame.segmentation import (
     get_recall,
     merge_cms,
 )
-from tensorvision.frame.stored_runs import find_run, open_run, refuse_links_out
-from tensorvision.graphs.checkpoints import find_checkpoint, restore
-from tensorvision.graphs.walk import variables_behind
-from tensorvision.hypes import Hypes
-from tensorvision.reporting import Figures, print_eval_dict, save_pictures
+from tensorvision.runs.stored_runs import find_run, open_run, refuse_links_out
 from tensorvision.support.files import PathLike
 from tensorvision.support.log_files import close_log_files, create_filewrite_handler
 from tensorvision.tf1 import new_graph, session_config, tf
@@ -108,7 +108,7 @@ def analyze_run(run: LoadedRun) -> Figures:
     """
     folder = run.analysis_folder()
     hypes = run.hypes | {"dirs": dict(run.hypes["dirs"])}
-    runs.point_at(hypes, folder)
+    new_runs.point_at(hypes, folder)
     create_filewrite_handler(folder / "output.log")
     try:
         logger.info("Evaluating %s", run.checkpoint)

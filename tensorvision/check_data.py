@@ -21,8 +21,8 @@ from tensorvision.support.outputs import STANDARD_OUTPUT, check_named
 def inspect_hypes(hypes_file: Path, sheet: Path | None = None, json_file: Path | None = None) -> int:
     """Report on the training set of a hypes file, whose input plug-in has `read_dataset(hypes, problems)`."""
     from tensorvision.annotations.inspection import inspect_frames
-    from tensorvision.frame.plugins import load_modules_from_hypes
-    from tensorvision.frame.runs import new_hypes
+    from tensorvision.runs.new_runs import new_hypes
+    from tensorvision.runs.plugins import load_modules_from_hypes
 
     check_named([sheet, json_file], [hypes_file])
     hypes = new_hypes(hypes_file)

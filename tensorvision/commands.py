@@ -71,7 +71,7 @@ def _add_switch(parser: argparse.ArgumentParser, name: str, default: bool, descr
 def set_up(arguments: argparse.Namespace) -> None:
     """Start the log, apply ``new_parser``'s flags, and load the user's ``TV_PLUGIN_DIR``."""
     log_to_console(timed=True)
-    from tensorvision.frame import environment, plugins
+    from tensorvision.runs import environment, plugins
 
     environment.set_gpus_to_use(arguments.gpus)
     environment.cfg.summary = arguments.summary
@@ -95,7 +95,7 @@ def _train() -> None:
     add_training_flags(parser, hypes=None, save="TV_SAVE" in os.environ)
     arguments = parser.parse_args()
     set_up(arguments)
-    from tensorvision.frame.runs import new_hypes
+    from tensorvision.runs.new_runs import new_hypes
 
     hypes = new_hypes(
         arguments.hypes, changes_of(arguments), arguments.name, arguments.project, arguments.save

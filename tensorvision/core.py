@@ -14,12 +14,12 @@ import numpy as np
 
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
-from tensorvision.frame import feature_cache
-from tensorvision.frame.environment import cfg
-from tensorvision.frame.plugins import Modules, call_hooks
 from tensorvision.graphs.checkpoints import assign_variables, find_checkpoint, readable_prefix
 from tensorvision.hypes import Hypes, lookup
 from tensorvision.initial_values import initialize
+from tensorvision.runs import feature_cache
+from tensorvision.runs.environment import cfg
+from tensorvision.runs.plugins import Modules, call_hooks
 from tensorvision.support.files import PathLike
 from tensorvision.tf1 import tf
 from tensorvision.training.event_writer import open_events

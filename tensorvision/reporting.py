@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tensorvision.frame.environment import cfg
-from tensorvision.frame.smoothing import ExpoSmoother, MedianSmoother
 from tensorvision.hypes import Hypes, lookup
 from tensorvision.images import WRITABLE_SUFFIXES, write_rgb
+from tensorvision.runs.environment import cfg
+from tensorvision.runs.smoothing import ExpoSmoother, MedianSmoother
 from tensorvision.schedule import Schedule
 from tensorvision.tf1 import tf
 from tensorvision.training.event_writer import flush_events, write_scalars

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tensorvision.distributed import current_cluster
-from tensorvision.frame.environment import cfg
 from tensorvision.hypes import Hypes, lookup
+from tensorvision.runs.environment import cfg
 
 # What a batch is for: a step's update, the figures of its log line, or its summaries.
 TRAIN, DISPLAY, WRITE = range(3)

@@ -15,17 +15,17 @@ from tensorvision import core, reporting
 from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.feeding import supervised
-from tensorvision.frame import fine_tuning, plugins, runs, stored_runs
-from tensorvision.frame.environment import log_unset_variables
-from tensorvision.frame.hooks import hooks_of
-from tensorvision.frame.identity import validation_identity
-from tensorvision.frame.plugins import Modules
-from tensorvision.frame.run_folders import initialize_training_folder, is_reused, write_hypes
-from tensorvision.frame.smoothing import ExpoSmoother, MedianSmoother
-from tensorvision.frame.task import Feeding, PluginTask, store_of
 from tensorvision.graphs.checkpoints import find_checkpoint, restore
 from tensorvision.graphs.walk import ancestors
 from tensorvision.hypes import Hypes, as_path, lookup, seed_of, storable
+from tensorvision.runs import fine_tuning, new_runs, plugins, stored_runs
+from tensorvision.runs.environment import log_unset_variables
+from tensorvision.runs.hooks import hooks_of
+from tensorvision.runs.identity import validation_identity
+from tensorvision.runs.plugins import Modules
+from tensorvision.runs.run_folders import initialize_training_folder, is_reused, write_hypes
+from tensorvision.runs.smoothing import ExpoSmoother, MedianSmoother
+from tensorvision.runs.task import Feeding, PluginTask, store_of
 from tensorvision.support.files import PathLike
 from tensorvision.support.log_files import close_log_files, create_filewrite_handler, logging_to_a_later_file
 from tensorvision.tf1 import new_graph, tf
@@ -70,7 +70,7 @@ def start_run(hypes: Hypes) -> Path:
 
         def make_folder() -> None:
             initialize_training_folder(stored, logging=False)
-            runs.point_at(hypes, folder := Path(stored["dirs"]["output_dir"]))
+            new_runs.point_at(hypes, folder := Path(stored["dirs"]["output_dir"]))
             stack.callback(close_log_files, folder)
             start_log(folder / "output.log")
             logger.info("The run's folder is %s", folder)
@@ -82,7 +82,7 @@ def start_run(hypes: Hypes) -> Path:
             ):  # only now is it known that a run can take the old one's place
                 make_folder()
 
-        runs.point_at(hypes, Path(hypes["dirs"]["output_dir"]))
+        new_runs.point_at(hypes, Path(hypes["dirs"]["output_dir"]))
         if current_cluster().is_chief and not is_reused(hypes["dirs"]["output_dir"]):
             make_folder()
         with owning(hypes["dirs"]["output_dir"]):
@@ -137,7 +137,7 @@ def continue_training(
             logger.info("Continuing from %s", prefix)
             restore(sess, str(prefix))
             if changes:  # only now is it known that they fit the checkpoint
-                write_hypes(stored, folder / runs.FILES_DIR)
+                write_hypes(stored, folder / new_runs.FILES_DIR)
 
         _train(hypes, modules, fill, done)
 

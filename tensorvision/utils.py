@@ -6,12 +6,14 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from tensorvision.errors import UserError
-from tensorvision.frame import environment, runs
-from tensorvision.frame.environment import cfg
-from tensorvision.frame.plugins import add_paths_to_sys as _add_paths_to_sys
-from tensorvision.frame.plugins import allow_bare_names, load_modules_from_hypes, load_plugins
-from tensorvision.frame.script_flags import define_flags, flag_value
-from tensorvision.frame.segmentation import (
+from tensorvision.hypes import Hypes, lookup
+from tensorvision.reporting import print_eval_dict
+from tensorvision.runs import environment, new_runs
+from tensorvision.runs.environment import cfg
+from tensorvision.runs.plugins import add_paths_to_sys as _add_paths_to_sys
+from tensorvision.runs.plugins import allow_bare_names, load_modules_from_hypes, load_plugins
+from tensorvision.runs.script_flags import define_flags, flag_value
+from tensorvision.runs.segmentation import (
     fast_overlay,
     get_color2class,
     load_labeled_files_json,
@@ -19,9 +21,7 @@ from tensorvision.frame.segmentation import (
     overlay_segmentation,
     soft_overlay_segmentation,
 )
-from tensorvision.frame.stored_runs import load_hypes_from_logdir, load_modules_from_logdir
-from tensorvision.hypes import Hypes, lookup
-from tensorvision.reporting import print_eval_dict
+from tensorvision.runs.stored_runs import load_hypes_from_logdir, load_modules_from_logdir
 from tensorvision.support.downloads import fetch
 from tensorvision.support.files import PathLike
 from tensorvision.support.log_files import create_filewrite_handler
@@ -67,7 +67,7 @@ def set_dirs(
     if lookup(hypes, "dirs.output_dir") is None:
         name, project = name or flag_value("name"), project or flag_value("project")
     save = flag_value("save", True) if save is None else save
-    runs.set_dirs(hypes, hypes_fname, name, project, save, runs_dir)
+    new_runs.set_dirs(hypes, hypes_fname, name, project, save, runs_dir)
     cfg.summary = cfg.summary and bool(flag_value("summary", True))
 
 

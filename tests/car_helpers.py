@@ -13,10 +13,10 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 from KittiBox import settings
 from tensorvision import core
-from tensorvision.frame import plugins, runs
-from tensorvision.frame.environment import cfg
 from tensorvision.graphs.checkpoints import find_checkpoint, list_checkpoints, read_variables
 from tensorvision.hypes import merge
+from tensorvision.runs import new_runs, plugins
+from tensorvision.runs.environment import cfg
 from tensorvision.tf1 import new_graph, tf
 from tensorvision.train import start_run
 
@@ -33,7 +33,7 @@ def clean_environment(monkeypatch):
 
 
 def stock_hypes(name="kittiBox", **changes):
-    hypes = runs.new_hypes(f"hypes/{name}.json", changes)
+    hypes = new_runs.new_hypes(f"hypes/{name}.json", changes)
     settings.complete(hypes)
     return hypes
 
@@ -56,7 +56,7 @@ def quick_changes(data, run, /, **changes):
 
 
 def quick_hypes(data, run, /, **changes):
-    return runs.new_hypes("hypes/kittiBox_demo.json", quick_changes(data, run, **changes))
+    return new_runs.new_hypes("hypes/kittiBox_demo.json", quick_changes(data, run, **changes))
 
 
 def quick_run(data, run, /, **changes):
@@ -127,7 +127,7 @@ def summary_values(run):
 
 
 def run_example(example, **changes):
-    return start_run(runs.new_hypes(example / "hypes.json", changes))
+    return start_run(new_runs.new_hypes(example / "hypes.json", changes))
 
 
 def edit(path, old, new):

@@ -19,7 +19,7 @@ def main() -> int:
     arguments = parser.parse_args()
 
     from tensorvision.graphs.checkpoints import checkpoint_files, find_checkpoint
-    from train_models.training.comparison import compare_checkpoint
+    from train_models.training.net_comparison import compare_checkpoint
 
     prefix = find_checkpoint(arguments.checkpoint)
     check_named([arguments.json], [*checkpoint_files(prefix), prefix.with_name("checkpoint")])

@@ -6,7 +6,7 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from train_models.training.commands import run_training
+from train_models.training.command_line import run_training
 
 
 def train_PNet(base_dir: str | Path, prefix: str | Path, end_epoch: int, display: int, lr: float) -> None:

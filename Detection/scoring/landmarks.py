@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from Detection.scoring.benchmark import Detections, Score
+from tensorvision.annotations.checks import usable_images, with_usable_landmarks
 from tensorvision.annotations.formats import read_annotations
 from tensorvision.annotations.labels import Label, Problems
-from tensorvision.annotations.validation import usable_images, with_usable_landmarks
 from tensorvision.errors import UserError
 from tensorvision.support.boxes import iou
 from tensorvision.support.files import PathLike

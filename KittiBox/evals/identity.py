@@ -13,10 +13,10 @@ from KittiBox.evals.results import read_result, result_names
 from KittiBox.settings import class_names
 from tensorvision.analyze import LoadedRun
 from tensorvision.errors import UserError
-from tensorvision.frame.trust import code_digest
 from tensorvision.graphs.checkpoints import checkpoint_files
 from tensorvision.hypes import Hypes, storable
 from tensorvision.images import read_rgb
+from tensorvision.runs.trust import code_digest
 from tensorvision.support.files import file_digest, fingerprint, read_versioned_json, write_json
 from tensorvision.support.shards import Shard, require_one_job, shard_identity
 

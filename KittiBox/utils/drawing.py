@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from KittiBox.utils.stitching import Detections
-from tensorvision.frame.segmentation import fast_overlay
+from tensorvision.runs.segmentation import fast_overlay
 
 GREEN, WHITE, GREY = (0, 255, 0), (255, 255, 255), (128, 128, 128)
 CLASS_COLOURS = (GREEN, (255, 64, 64), (0, 192, 255), (255, 224, 0), (255, 0, 255), (255, 144, 0))

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorvision.annotations import layouts
+from tensorvision.annotations.checks import usable_images, with_usable_landmarks
 from tensorvision.annotations.formats import Places, read_annotations
 from tensorvision.annotations.labels import AnnotatedImage, Problems, counts_of
 from tensorvision.annotations.rows import class_name
 from tensorvision.annotations.splits import validation_twin
-from tensorvision.annotations.validation import usable_images, with_usable_landmarks
 from tensorvision.errors import UserError
 
 _MASKED = "dontcare"

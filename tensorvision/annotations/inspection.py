@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from tensorvision.annotations.checks import decodable
 from tensorvision.annotations.contact_sheet import crop_tile, frame_tile, sheet_of, spread
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.annotations.validation import decodable
 from tensorvision.errors import UserError
 from tensorvision.images import check_image_path, write_rgb
 from tensorvision.support.files import read_json, write_text

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tensorvision.annotations.checks import holds_points
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
 from tensorvision.annotations.rows import box_around, class_name, numbers, stated_size
-from tensorvision.annotations.validation import holds_points
 from tensorvision.errors import UserError
 
 _LARGEST_FILE = 100_000_000  # It may hold a copy of its image; a larger one is COCO's.

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from tensorvision.annotations.checks import holds_points
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
 from tensorvision.annotations.rows import UNKNOWN_ROW, corners, numbers, read_rows, split_name
-from tensorvision.annotations.validation import holds_points
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike
 

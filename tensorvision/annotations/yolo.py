@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
+from tensorvision.annotations.checks import holds_points
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
 from tensorvision.annotations.pairing import probed
 from tensorvision.annotations.rows import box_around, class_name, numbers, read_rows
 from tensorvision.annotations.splits import files_under, spellings
-from tensorvision.annotations.validation import holds_points
 from tensorvision.errors import UserError
 from tensorvision.images import IMAGE_SUFFIXES, image_size
 from tensorvision.support.files import read_text

@@ -11,13 +11,13 @@ from car_helpers import ROOT, call_main, console_script, stock_hypes, summary_va
 from recorded_graphs import RECORDINGS, read_recording
 
 from KittiBox import compare_checkpoint, evaluate
-from KittiBox.comparison import compare_checkpoint as compare
 from KittiBox.detector import CarDetector
 from KittiBox.evals.results import read_result
+from KittiBox.run_comparison import compare_checkpoint as compare
 from tensorvision import utils
 from tensorvision.errors import UserError
-from tensorvision.frame.plugins import ROLES
 from tensorvision.images import read_rgb
+from tensorvision.runs.plugins import ROLES
 from tensorvision.support.files import read_versioned_json
 from tensorvision.tf1 import new_graph, tf
 from tensorvision.train import continue_training

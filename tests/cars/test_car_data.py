@@ -14,7 +14,7 @@ from KittiBox.inputs import kitti_input
 from KittiBox.inputs.samples import Samples
 from tensorvision.annotations.labels import Problems
 from tensorvision.errors import UserError
-from tensorvision.frame import plugins, runs
+from tensorvision.runs import new_runs, plugins
 
 
 def samples_of(data, /, **changes):
@@ -175,7 +175,7 @@ def test_which_types_are_which_class():
 @pytest.mark.parametrize("path", sorted((ROOT / "KittiBox/hypes").glob("*.json")), ids=lambda path: path.stem)
 def test_the_shipped_hypes_pass_their_checks_from_any_folder(path, tmp_path, caplog):
     (tmp_path / "copy.json").write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"/", b"\\\\"))
-    hypes = runs.new_hypes(tmp_path / "copy.json")
+    hypes = new_runs.new_hypes(tmp_path / "copy.json")
     plugins.check_hypes(hypes, plugins.load_modules_from_hypes(hypes))
     assert hypes["grid_width"] * hypes["region_size"] == hypes["image_width"]
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
@@ -203,7 +203,7 @@ def test_the_grid_and_class_count_follow_a_change():
     ],
 )
 def test_wrong_hypes_are_named(changes, message):
-    hypes = runs.new_hypes("hypes/kittiBox.json", changes)
+    hypes = new_runs.new_hypes("hypes/kittiBox.json", changes)
     with pytest.raises(UserError, match=message):
         plugins.check_hypes(hypes, plugins.load_modules_from_hypes(hypes))
 

@@ -35,9 +35,9 @@ from KittiBox import dataset, training
 from KittiBox.inputs.samples import Samples
 from KittiBox.optimizer.generic_optimizer import get_learning_rate
 from tensorvision.errors import UserError
-from tensorvision.frame.environment import cfg
-from tensorvision.frame.feature_cache import FeatureCache
 from tensorvision.graphs.checkpoints import list_checkpoints, read_meta_graph, read_variables
+from tensorvision.runs.environment import cfg
+from tensorvision.runs.feature_cache import FeatureCache
 from tensorvision.tf1 import tf
 from tensorvision.train import continue_training, start_run
 

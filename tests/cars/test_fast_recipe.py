@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from KittiBox import dataset
-from KittiBox.comparison import compare_checkpoint
 from KittiBox.constant_net import with_constant_weights
 from KittiBox.decoder import pyramid
 from KittiBox.detector import CarDetector
@@ -22,6 +21,7 @@ from KittiBox.inputs.augmentation import View, augment, warp
 from KittiBox.inputs.grid import cell_centres, encode
 from KittiBox.inputs.samples import Samples, fit_crop
 from KittiBox.optimizer.generic_optimizer import get_learning_rate
+from KittiBox.run_comparison import compare_checkpoint
 from KittiBox.settings import sample_size
 from KittiBox.training import train
 from KittiBox.utils.stitching import stitch

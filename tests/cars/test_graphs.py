@@ -7,7 +7,7 @@ import pytest
 from car_helpers import SMALL, stock_hypes, training_graph
 from recorded_graphs import RECORDINGS, read_recording
 
-from KittiBox.comparison import structural_differences
+from KittiBox.run_comparison import structural_differences
 from tensorvision import core
 from tensorvision.errors import UserError
 from tensorvision.graphs.structure import summary_tags

@@ -8,9 +8,9 @@ from car_helpers import SMALL, stock_hypes, training_graph
 from recorded_graphs import relative_error
 
 from tensorvision import core
-from tensorvision.frame import plugins
 from tensorvision.graphs.checkpoints import assign_variables
 from tensorvision.graphs.walk import variables_behind
+from tensorvision.runs import plugins
 from tensorvision.tf1 import new_graph, session_config, tf
 
 DECODER_SCALES = {"confs_out": 0.05, "delta1": 0.03, "delta2": 0.003, "delta_boxes": 0.1}

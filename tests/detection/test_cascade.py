@@ -12,7 +12,7 @@ from Detection import load_detector
 from Detection.detector import Detector
 from Detection.fcn_detector import FcnDetector
 from Detection.MtcnnDetector import MtcnnDetector
-from Detection.networks import normalise
+from Detection.runtimes.networks import normalise
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr
 from train_models.mtcnn_model import O_Net, P_Net, R_Net

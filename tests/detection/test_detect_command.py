@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 
 from Detection.alignment import align_face
 from Detection.detect import main
-from Detection.media_detection import describe_faces
+from Detection.face_outputs import describe_faces
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
 from tensorvision.support.video import video_writer

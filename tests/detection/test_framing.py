@@ -9,9 +9,10 @@ from face_models import picture
 from hypothesis import given
 from hypothesis import strategies as st
 
-from Detection import load_detector, workers
+from Detection import load_detector
+from Detection.cascade import workers
+from Detection.cascade.framing import turn_back
 from Detection.detect import main
-from Detection.framing import turn_back
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
 

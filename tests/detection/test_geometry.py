@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from Detection import nms
 from Detection.alignment import TEMPLATE, align_face, similarity_transform
-from Detection.candidates import convert_to_square
-from Detection.crops import cut_crops
+from Detection.cascade.candidates import convert_to_square
+from Detection.cascade.crops import cut_crops
+from Detection.cascade.refinement import crop_windows
+from Detection.cascade.tiles import plan_tiles
 from Detection.nms import py_nms
-from Detection.refinement import crop_windows
-from Detection.tiles import plan_tiles
 
 # Small whole numbers make exact ties in score and in overlap common.
 box_rows = st.tuples(*[st.integers(0, 30)] * 2, *[st.integers(0, 15)] * 2, st.integers(0, 5))

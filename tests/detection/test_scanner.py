@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from Detection import load_detector
 from Detection.export import export_nets
-from Detection.net_sources import load_net
-from Detection.networks import LeanNet, normalise
-from Detection.onnx_scanner import scanner_model
+from Detection.runtimes.loading import load_net
+from Detection.runtimes.networks import LeanNet, normalise
+from Detection.runtimes.onnx_scanner import scanner_model
 from tensorvision.images import read_bgr
 from train_models.nets.architectures import ARCHITECTURES, Conv, Pool
 from train_models.nets.net_weights import NetWeights

@@ -166,7 +166,7 @@ def test_an_image_that_the_detector_refuses_costs_only_itself(
     wider_data, model, evaluate, monkeypatch, caplog
 ):
     write_bgr(wider_data / "WIDER_val/images/0--Event/image1.jpg", picture(600, 600))
-    monkeypatch.setattr("Detection.proposal.MAX_PYRAMID_PIXELS", 100_000)
+    monkeypatch.setattr("Detection.cascade.proposal.MAX_PYRAMID_PIXELS", 100_000)
     assert evaluate("wider", "--data", wider_data, "--weights", model)["hard"] > 0
     assert "image1.jpg: at these settings" in caplog.text
 

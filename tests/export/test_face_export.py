@@ -10,8 +10,8 @@ from face_models import generation, picture, random_weights, save_model
 
 from Detection import load_detector
 from Detection.export import export_nets
-from Detection.frozen_nets import freeze_net
-from Detection.media_detection import describe_faces
+from Detection.exporting.frozen_nets import freeze_net
+from Detection.face_outputs import describe_faces
 from Detection.MtcnnDetector import MtcnnDetector
 from tensorvision.errors import UserError
 from tensorvision.graphs.export import export_model

@@ -10,7 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from Detection.networks import LeanNet, normalise
+from Detection.runtimes.networks import LeanNet, normalise
 from tensorvision.errors import UserError
 from tensorvision.graphs import checkpoints
 from tensorvision.graphs.foreign import run_pure, variable_feed
@@ -18,7 +18,7 @@ from tensorvision.tf1 import new_graph, slim, tf
 from train_models.mtcnn_model import build_heads, prelu
 from train_models.nets.architectures import ACTIVATIONS, ARCHITECTURES, Conv, Dense, Pool
 from train_models.nets.edits import describe_edits
-from train_models.training.comparison import compare_checkpoint
+from train_models.training.net_comparison import compare_checkpoint
 from train_models.weights import find_weights, load_weights
 
 

@@ -139,7 +139,7 @@ SLOW_CHIEF = """
 import time
 from prepare_data.pipeline import Preparation
 from tensorvision import distributed
-from train_models.training import commands
+from train_models.training import command_line
 
 def slowly(self, net, records=Preparation.records):
     if distributed.current_cluster().is_chief:
@@ -148,7 +148,7 @@ def slowly(self, net, records=Preparation.records):
     return records(self, net)
 
 Preparation.records, distributed._SILENCE_SECONDS = slowly, 1
-commands.run_training(["PNet"], None)
+command_line.run_training(["PNet"], None)
 """
 
 

@@ -9,7 +9,7 @@ from tensorvision.errors import UserError
 from tensorvision.graphs import checkpoints
 from tensorvision.tf1 import new_graph, tf
 from train_models.nets.checkpoint_weights import weights_of
-from train_models.training.comparison import compare_checkpoint
+from train_models.training.net_comparison import compare_checkpoint
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_the_report_opens_with_the_edits_and_nothing_else_differs(shared, folder
 
 
 def test_heads_that_the_port_cannot_match_are_reported(shared, monkeypatch):
-    monkeypatch.setattr("train_models.training.comparison.weights_of", nudged_weights)
+    monkeypatch.setattr("train_models.training.net_comparison.weights_of", nudged_weights)
     found = differences(compare_checkpoint(shared / "checkpoints/others/scoped/PNet"))
     [line] = found["Heads of the port, built as this net was trained"]
     assert line.startswith("the box offsets differ by")

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from prepare_data.fresh.backgrounds import POOL
+from prepare_data.online.backgrounds import POOL
 from prepare_data.sample_lists import SampleList
 from prepare_data.stamps import Stamp
 from tensorvision.annotations.labels import Problems
 from tensorvision.errors import UserError
-from tensorvision.graphs.comparison import Report, compare_variables
+from tensorvision.graphs.comparison_report import Report, compare_variables
 from train_models.nets.detector_settings import DetectorSettings
 from train_models.training.options import NetSettings, Options
 from train_models.training.recipe import Recipe

@@ -19,8 +19,8 @@ from train_models.mtcnn_model import NET_FACTORIES, O_Net, P_Net, R_Net
 from train_models.nets.architectures import ARCHITECTURES
 from train_models.train import train, train_model
 from train_models.train_PNet import train_PNet
-from train_models.training.comparison import compare_checkpoint
 from train_models.training.graph import distort_normalised
+from train_models.training.net_comparison import compare_checkpoint
 from train_models.training.task import FaceTask
 from train_models.weights import load_weights
 

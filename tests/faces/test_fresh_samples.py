@@ -11,11 +11,11 @@ from face_samples import annotated, position_at, ruler
 from hypothesis import given
 from hypothesis import strategies as st
 
-from Detection.candidates import Candidates
-from Detection.stretch import stretch_for, stretched_labels
-from prepare_data.fresh import backgrounds, pictures, placing, stream, views
-from prepare_data.fresh.pictures import Pictures
-from prepare_data.fresh.stream import FreshBatches, FreshSamples, Mix
+from Detection.cascade.candidates import Candidates
+from Detection.cascade.stretch import stretch_for, stretched_labels
+from prepare_data.online import backgrounds, pictures, placing, stream, views
+from prepare_data.online.pictures import Pictures
+from prepare_data.online.stream import FreshBatches, FreshSamples, Mix
 from prepare_data.random_crops import random_samples
 from prepare_data.samples import mirror_order
 from tensorvision.errors import UserError

@@ -19,8 +19,8 @@ from tensorvision.tf1 import new_graph, tf
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.nets.architectures import ARCHITECTURES, Pool
-from train_models.training.comparison import compare_checkpoint
 from train_models.training.graph import build_training_graph, read_batches
+from train_models.training.net_comparison import compare_checkpoint
 from train_models.training.training_set import TrainingSet
 
 NETS = list(ARCHITECTURES)

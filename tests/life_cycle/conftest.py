@@ -5,7 +5,7 @@ from car_helpers import clean_environment, final_variables, quick_run  # noqa: F
 from face_samples import write_random_records
 
 from KittiBox.demonstration import draw_data_set
-from tensorvision.frame.task import PluginTask, StepNames
+from tensorvision.runs.task import PluginTask, StepNames
 from tensorvision.train import continue_training
 from tensorvision.training.store import CheckpointStore
 from train_models.MTCNN_config import config

@@ -14,7 +14,7 @@ import tensorvision.core as core
 import tensorvision.train as train
 import tensorvision.utils as utils
 from KittiBox import compare_checkpoint, demo, evaluate, export
-from KittiBox.comparison import compare_checkpoint as compare
+from KittiBox.run_comparison import compare_checkpoint as compare
 from tensorvision.analyze import load_run
 from tensorvision.errors import UserError
 from tensorvision.hypes import merge

@@ -12,7 +12,7 @@ SHARED = ["tensorvision.support", "tensorvision.annotations", "tensorvision.grap
 # Each room may reach those before it in its row. A module outside the rooms stands wherever its imports put it.
 ROWS = (
     [*SHARED, "train_models.nets", "Detection", "prepare_data", "train_models.training"],
-    [*SHARED, "tensorvision.frame", "KittiBox"],
+    [*SHARED, "tensorvision.runs", "KittiBox"],
 )
 ROOMS = sorted({room for row in ROWS for room in row})
 FILES = {

@@ -14,8 +14,8 @@ from KittiBox.detector import CarDetector
 from KittiBox.evals.run_scoring import evaluate_run
 from tensorvision import analyze, commands, utils
 from tensorvision.errors import UserError
-from tensorvision.frame import trust
 from tensorvision.graphs.checkpoints import find_checkpoint, read_meta_graph
+from tensorvision.runs import trust
 from tensorvision.tf1 import new_graph, tf
 from tensorvision.train import continue_training
 from train_models import compare_checkpoint as compare_faces

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from tensorvision.annotations.checks import usable_image
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.inspection import inspect_face_set
 from tensorvision.annotations.kitti import read_kitti_file
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
 from tensorvision.annotations.rows import split_name
-from tensorvision.annotations.validation import usable_image
 from tensorvision.errors import UserError
 from tensorvision.images import read_rgb
 

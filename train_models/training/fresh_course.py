@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from Detection.assembly import cascade_of
-from Detection.networks import LeanNet
-from prepare_data.fresh import backgrounds, placing
-from prepare_data.fresh.pictures import Pictures
-from prepare_data.fresh.stream import FreshBatches, FreshSamples, Mix
-from prepare_data.fresh.views import upright_views
+from Detection.cascade.assembly import cascade_of
+from Detection.runtimes.networks import LeanNet
+from prepare_data.online import backgrounds, placing
+from prepare_data.online.pictures import Pictures
+from prepare_data.online.stream import FreshBatches, FreshSamples, Mix
+from prepare_data.online.views import upright_views
 from prepare_data.read_tfrecord_v2 import Batch, queue_samples
 from prepare_data.samples import BACKGROUND, FACE, KINDS, LANDMARK, PART, mirror_order
 from tensorvision.distributed import current_cluster

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from Detection.networks import LeanNet
+from Detection.runtimes.networks import LeanNet
 from prepare_data.samples import FACE, LANDMARK
 from train_models.nets.net_weights import NetWeights
 

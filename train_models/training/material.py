@@ -5,11 +5,11 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prepare_data.fresh.pictures import Pictures
-from prepare_data.fresh.placing import LEAST_FACE, face_chances
+from prepare_data.online.pictures import Pictures
+from prepare_data.online.placing import LEAST_FACE, face_chances
 from prepare_data.pipeline import Preparation
+from tensorvision.annotations.checks import decodable
 from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.annotations.validation import decodable
 from tensorvision.errors import UserError
 from tensorvision.support.files import fingerprint
 

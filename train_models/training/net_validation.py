@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from Detection.assembly import cascade_of
+from Detection.cascade.assembly import cascade_of
+from Detection.cascade.stretch import stretched, stretched_labels
 from Detection.scoring.boxes import Judged, Truth, ap50, rates_above
 from Detection.scoring.own_set import stage_boxes
 from Detection.settings import MIN_FACE_SIZE
-from Detection.stretch import stretched, stretched_labels
 from prepare_data.stamps import images_fingerprint
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.images import read_bgr

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from Detection.assembly import cascade_of
+from Detection.cascade.assembly import cascade_of
 from Detection.scoring.boxes import Judged, ap50, rates_above
 from Detection.scoring.own_set import every_stage
 from train_models.nets.detector_settings import THRESHOLDS

@@ -1,0 +1,1 @@
+"""The steps of the cascade: proposing windows, refining them, and the geometry between the nets."""

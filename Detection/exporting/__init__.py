@@ -1,0 +1,1 @@
+"""The face nets in the forms that `Detection/export.py` writes."""
