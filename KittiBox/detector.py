@@ -62,9 +62,7 @@ class CarDetector:
         from tensorvision.analyze import load_run
 
         loaded = load_run(run, changes=changes, trust_code=trust_code)
-        from KittiBox.constant_net import with_constant_weights
-
-        return cls(loaded.hypes, *with_constant_weights(loaded))
+        return cls(loaded.hypes, loaded.sess, loaded.image_pl, loaded.inf_out)
 
     def detect(self, image: ImageLike, min_score: float = 0.0, order: str = "RGB") -> Detections:
         """The objects in a file, a PIL image or a uint8 array, in its own pixels. FastBox's may reach beyond it.

@@ -3,10 +3,7 @@
 import cv2
 import numpy as np
 
-from tensorvision.support.parallel import one_at_a_time
 
-
-@one_at_a_time
 def cut_crops(image: np.ndarray, windows: np.ndarray, crops: np.ndarray) -> None:
     """Resize each window of the image, black beyond its edge, into the next of the uint8 `crops`."""
     height, width = image.shape[:2]

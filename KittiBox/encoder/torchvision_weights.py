@@ -6,20 +6,15 @@ import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from tensorvision.errors import UserError
-from tensorvision.support.parallel import parallel_map
 
 # torchvision's nets take (RGB - MEAN) / STD, here for pixels from 0 to 255.
 MEAN = 255 * np.array([0.485, 0.456, 0.406])
 STD = 255 * np.array([0.229, 0.224, 0.225])
-ALIGNMENT = 64  # bytes; TensorFlow copies any other array that it is fed
-BLOCK = 64  # output channels, which fit the CPU's cache
 
 logger = logging.getLogger(__name__)
 
@@ -54,30 +49,13 @@ class HubWeights:
         """A tensor by its PyTorch name; convolution kernels come as height x width x inputs x outputs."""
         try:
             with safe_open(self.path, framework="np") as tensors:
-                stored = tensors.get_slice(name)
-                return _channels_last(stored) if len(stored.get_shape()) == 4 else tensors.get_tensor(name)
+                stored = tensors.get_tensor(name)
+                return stored.transpose(2, 3, 1, 0) if stored.ndim == 4 else stored
         except SafetensorError as error:
             raise UserError(
                 f"{self.path.resolve()} is cut short or is not a weights file ({error}). "
                 "Delete it, and it will be downloaded again."
             ) from error
-
-
-def _channels_last(stored: Any) -> np.ndarray:
-    """Written so that fc6, with its 100 million values, is copied only once."""
-    outputs, inputs, height, width = stored.get_shape()
-    size = outputs * inputs * height * width
-    spare = np.empty(size + ALIGNMENT, np.float32)
-    first = -spare.ctypes.data % ALIGNMENT // spare.itemsize
-    result = spare[first : first + size].reshape(height, width, inputs, outputs)
-
-    def copy(start: int) -> None:
-        block = stored[start : min(start + BLOCK, outputs)]
-        turned = cv2.transpose(block.reshape(len(block), -1)).reshape(inputs, height, width, -1)
-        result[..., start : start + BLOCK] = turned.transpose(1, 2, 0, 3)
-
-    list(parallel_map(copy, range(0, outputs, BLOCK)))
-    return result
 
 
 def fold_normalisation(

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from tensorvision.graphs.export_description import SIGNATURE, Runner, read_description, require_packages
 from tensorvision.support.files import PathLike
-from tensorvision.support.heap import giving_memory_back
 from tensorvision.support.parallel import core_count
 
 
@@ -46,8 +45,7 @@ def _open_tflite(path: Path, source: str, results: Sequence[str]) -> Runner:
 def _open_onnx(path: Path, source: str, results: Sequence[str]) -> Runner:
     from tensorvision.graphs.onnx_runtime import onnx_session
 
-    with giving_memory_back():  # ONNX Runtime copies the weights twice over as it lays them out.
-        session = onnx_session(path, core_count())
+    session = onnx_session(path, core_count())
     return lambda inputs: dict(zip(results, session.run(list(results), {source: inputs}), strict=True))
 
 

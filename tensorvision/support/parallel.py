@@ -7,11 +7,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import loky
 
-Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -22,21 +21,6 @@ _READER_PATIENCE = 1.0  # Seconds to wait for a read under way, so that the call
 def core_count() -> int:
     """The cores left to this process by its affinity mask and its container's quota."""
     return int(loky.cpu_count())
-
-
-def one_at_a_time(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For work made of many short calls that let go of the interpreter's lock, as NumPy's and OpenCV's do.
-
-    Two threads in it at once would spend their time handing that lock to and fro.
-    """
-    lock = threading.Lock()
-
-    @functools.wraps(function)
-    def in_turn(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with lock:
-            return function(*args, **kwargs)
-
-    return in_turn
 
 
 def parallel_map(

@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from KittiBox import dataset
-from KittiBox.constant_net import with_constant_weights
 from KittiBox.decoder import pyramid
 from KittiBox.detector import CarDetector
 from KittiBox.encoder import features
@@ -26,7 +25,6 @@ from KittiBox.settings import sample_size
 from KittiBox.training import train
 from KittiBox.utils.stitching import stitch
 from KittiBox.utils.voting import vote
-from tensorvision.analyze import load_run
 from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import read_variables
@@ -228,16 +226,6 @@ def test_the_recipe_learns_to_find_drawn_cars_with_its_averaged_weights(drawn, t
     assert iou(np.array([label.box for label in frame.labels]), found.boxes).max(axis=1).min() > 0.6
     unaveraged = CarDetector.load(run, {"solver": {"average_decay": None}}).detect(read_rgb(frame.path), 0.3)
     assert unaveraged.scores.tolist() != found.scores.tolist()
-
-
-def test_a_net_with_constant_weights_gives_the_runs_own_boxes(drawn, tmp_path):
-    run = fast_run(drawn, tmp_path / "run", solver={"max_steps": 2}, arch={"precision": "bfloat16"})
-    image = np.random.default_rng(0).integers(0, 256, (96, 288, 3), np.uint8)
-    with load_run(run) as loaded:
-        expected = loaded.sess.run(loaded.inf_out, {loaded.image_pl: image})
-        sess, image_pl, outputs = with_constant_weights(loaded)
-    assert not [op for op in sess.graph.get_operations() if op.type == "VariableV2"]
-    np.testing.assert_equal(sess.run(outputs, {image_pl: image}), expected)
 
 
 @pytest.mark.parametrize("crop", [[128, 64], "auto"])
