@@ -11,7 +11,7 @@ TEST = ["hypothesis>=6.150", "pytest>=9.0", "pytest-timeout>=2.4", "pytest-xdist
 
 setup(
     name="mtcnn-kittibox",
-    version="0.2.0",
+    version="0.3.0",
     description="MTCNN-Tensorflow and KittiBox with TensorVision, ported to current TensorFlow",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
