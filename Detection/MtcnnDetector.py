@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from Detection.cascade.candidates import Candidates
 from Detection.cascade.framing import (
@@ -33,7 +32,7 @@ from Detection.cascade.workers import occupying_a_core
 from Detection.nms import suppress
 from Detection.settings import LARGEST_STRETCH, MIN_FACE_SIZE, SCALE_FACTOR, check_settings
 from tensorvision.errors import UserError
-from tensorvision.images import ImageLike, as_pixels, is_one_image
+from tensorvision.images import ImageLike, as_pixels, each_image
 from tensorvision.support.parallel import parallel_map, prompt_map
 from train_models.nets.detector_settings import THRESHOLDS
 
@@ -95,13 +94,13 @@ class MtcnnDetector(OldMethods):
 
     def detect_stream(self, images: Iterable[ImageLike], order: str = "BGR") -> Iterator[Faces]:
         """`detect` for each image in order, each as soon as it is ready. Another thread reads a few ahead."""
-        return prompt_map(self._sharing_threads(order), _each_image(images), self.threads)
+        return prompt_map(self._sharing_threads(order), each_image(images), self.threads)
 
     def detect_face(
         self, test_data: Iterable[ImageLike] | ImageLike, order: str = "BGR"
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The boxes of each image, and the landmarks of each. One image counts as a list of one."""
-        results = list(parallel_map(self._sharing_threads(order), _each_image(test_data), self.threads))
+        results = list(parallel_map(self._sharing_threads(order), each_image(test_data), self.threads))
         return [boxes for boxes, _ in results], [landmarks for _, landmarks in results]
 
     def detect_pnet(self, im: ImageLike) -> StageResult:
@@ -187,9 +186,3 @@ class MtcnnDetector(OldMethods):
 
 def _as_bgr(image: ImageLike, order: str = "BGR") -> np.ndarray:
     return as_pixels(image, order, "BGR")
-
-
-def _each_image(images: Any) -> Iterator[ImageLike]:
-    for image in [images] if images is None or is_one_image(images) else images:
-        # A camera loop often fills one array again and again, and a PIL image moves on to its next frame.
-        yield image.copy() if isinstance(image, np.ndarray | Image.Image) else image

@@ -46,10 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.crop_size > LARGEST_CROP_SIZE:
         parser.error(f"--crop-size must be at most {LARGEST_CROP_SIZE}")
 
-    from Detection.face_outputs import find_faces, plan_jobs
-    from tensorvision.support.batch_detection import check_json, run_jobs
+    from Detection.face_outputs import find_faces
+    from tensorvision.support.batch_detection import check_json, plan_jobs, run_jobs
 
-    jobs = plan_jobs(arguments.inputs, arguments.draw, arguments.crops)
+    jobs = plan_jobs(arguments.inputs, "faces", arguments.draw, arguments.crops)
     weights = weight_files(arguments.weights, arguments.last_net)
     check_json(arguments.json, [*(job.file.path for job in jobs), *weights])
     detector = load_detector(

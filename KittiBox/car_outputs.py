@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from KittiBox.utils.drawing import draw_detections
+from KittiBox.utils.drawing import draw_named
 from tensorvision.errors import UserError
 from tensorvision.images import check_image_path
 from tensorvision.support.batch_detection import Finding, Job, Record, Target
@@ -29,8 +29,8 @@ _COMMAND = "draw cars"
 logger = logging.getLogger(__name__)
 
 
-def plan_jobs(inputs: Sequence[PathLike], output: PathLike | None = None) -> list[Job]:
-    """Each input file, with the place of its drawing: ``output``, in that folder, or else beside the input."""
+def plan_rects(inputs: Sequence[PathLike], output: PathLike | None = None) -> list[Job]:
+    """Each input file, with its ``_rects`` drawing: ``output``, in that folder, or else beside the input."""
     if output and Path(output).suffix.lower() in MEDIA_SUFFIXES and not os.path.isdir(output):
         return [_job_with_named_picture(find_media(inputs), Path(output))]
     if output:
@@ -84,12 +84,9 @@ def run_files(run: PathLike) -> list[Path]:
 
 def find_objects(detector: CarDetector, min_score: float, image: np.ndarray) -> Finding:
     found = detector.detect(image, min_score, order="BGR")
-    rows = zip(found.boxes.round(2).tolist(), found.scores.tolist(), found.classes, strict=True)
-    objects = [
-        {"class": detector.class_names[number - 1], "box": box, "score": round(score, 6)}
-        for box, score, number in rows
-    ]
-    return Finding({"objects": objects}, lambda: draw_detections(image[..., ::-1], found)[..., ::-1])
+    rows = zip(found.boxes.round(2).tolist(), found.scores.tolist(), found.names, strict=True)
+    objects = [{"class": name, "box": box, "score": round(score, 6)} for box, score, name in rows]
+    return Finding({"objects": objects}, lambda: draw_named(image[..., ::-1], found)[..., ::-1])
 
 
 def log_objects(detector: CarDetector, job: Job, record: Record) -> None:

@@ -18,18 +18,27 @@ def main() -> int:
         "Find cars in images, folders, videos and streams, and draw them.", loads_run=True
     )
     parser.add_argument(
-        "--input_image",
-        "--input",
-        nargs="+",
-        required=True,
-        metavar="PATH",
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
         help="images, folders, videos, a camera's number, or an rtsp:// or http:// address",
     )
     parser.add_argument(
+        "--input_image",
+        "--input",
+        nargs="+",
+        default=[],
+        metavar="INPUT",
+        help="the same, as in the original",
+    )
+    pictures = parser.add_mutually_exclusive_group()
+    pictures.add_argument("--draw", metavar="DIR", help="save each input there with its objects drawn")
+    pictures.add_argument(
         "--output_image",
         "--output",
         metavar="PATH",
-        help="a file for one input, or a folder (default: <input>_rects.png, .mp4 or /, beside the input)",
+        help="a file for one input's drawing, or a folder for <input>_rects.png or .mp4 "
+        "(default, without --draw and --json: beside the input)",
     )
     parser.add_argument(
         "--logdir",
@@ -42,17 +51,22 @@ def main() -> int:
     parser.add_argument(
         "--json", metavar="FILE", help="write a line of JSON for each image or frame; - is standard output"
     )
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
+    if not (inputs := arguments.inputs + arguments.input_image):
+        parser.error("name at least one image, folder, video, camera or stream")
     lines_are_printed = arguments.json in ("-", "/dev/stdout")
     with contextlib.redirect_stdout(sys.stderr if lines_are_printed else sys.stdout):
         commands.set_up(arguments)
     log_to_console(timed=True, beside_results=lines_are_printed)
-    from KittiBox.car_outputs import find_objects, log_objects, plan_jobs, run_files
+    from KittiBox.car_outputs import find_objects, log_objects, plan_rects, run_files
     from KittiBox.detector import CarDetector
     from KittiBox.paths import named_run
-    from tensorvision.support.batch_detection import check_json, run_jobs
+    from tensorvision.support.batch_detection import check_json, plan_jobs, run_jobs
 
-    jobs = plan_jobs(arguments.input_image, arguments.output_image)
+    if arguments.output_image or not (arguments.draw or arguments.json):
+        jobs = plan_rects(inputs, arguments.output_image)
+    else:
+        jobs = plan_jobs(inputs, "cars", arguments.draw)
     run = arguments.logdir or named_run(None)
     check_json(arguments.json, [*(job.file.path for job in jobs), *run_files(run)])
     detector = CarDetector.load(run, arguments.mod, arguments.trust_code)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +17,9 @@ from KittiBox.utils.stitching import Detections, stitch
 from tensorvision.graphs.export_description import require_tensorflow
 from tensorvision.graphs.export_runtimes import open_exported
 from tensorvision.hypes import Hypes
-from tensorvision.images import ImageLike, as_pixels
+from tensorvision.images import ImageLike, as_pixels, each_image
 from tensorvision.support.files import PathLike
+from tensorvision.support.parallel import prompt_map
 
 if TYPE_CHECKING:
     from tensorvision.tf1 import tf
@@ -65,7 +67,7 @@ class CarDetector:
         return cls(loaded.hypes, loaded.sess, loaded.image_pl, loaded.inf_out)
 
     def detect(self, image: ImageLike, min_score: float = 0.0, order: str = "RGB") -> Detections:
-        """The objects in a file, a PIL image or a uint8 array, in its own pixels. FastBox's may reach beyond it.
+        """The objects in an image (see ``as_pixels``), in its own pixels. FastBox's may reach beyond it.
 
         ``order`` is that of an array's channels: "RGB", or "BGR" as OpenCV gives them.
         """
@@ -79,7 +81,15 @@ class CarDetector:
         self.post_seconds += time.perf_counter() - computed
         self.images += 1
         scale = np.divide(rgb.shape[1::-1], resized.shape[1::-1])
-        return found._replace(boxes=found.boxes * np.tile(scale, 2)).select(found.scores >= min_score)
+        found = found._replace(boxes=found.boxes * np.tile(scale, 2), class_names=self.class_names)
+        return found.select(found.scores >= min_score)
+
+    def detect_stream(
+        self, images: Iterable[ImageLike], min_score: float = 0.0, order: str = "RGB"
+    ) -> Iterator[Detections]:
+        """``detect`` for each image in order, each as soon as it is ready. Another thread reads a few ahead."""
+        detect = functools.partial(self.detect, min_score=min_score, order=order)
+        return prompt_map(detect, each_image(images), threads=1)  # The net uses every core.
 
 
 class ExportedCarDetector(CarDetector):

@@ -242,6 +242,13 @@ def is_one_image(value: object) -> bool:
     return isinstance(value, str | os.PathLike | Image.Image)
 
 
+def each_image(images: Any) -> Iterator[ImageLike]:
+    """The images of an iterable, safe to use after it has moved on. One image counts as a list of one."""
+    for image in [images] if images is None or is_one_image(images) else images:
+        # A camera loop often fills one array again and again, and a PIL image moves on to its next frame.
+        yield image.copy() if isinstance(image, np.ndarray | Image.Image) else image
+
+
 def _check_array(image: object, order: str) -> None:
     expected = f"expected one image as a uint8 array of H×W×3 ({order}, 0 to 255), H×W or H×W×4, a path or a PIL image"
     if not isinstance(image, np.ndarray):

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from KittiBox.utils.stitching import Detections
 from tensorvision.runs.segmentation import fast_overlay
+from tensorvision.support.captions import draw_caption
 
 GREEN, WHITE, GREY = (0, 255, 0), (255, 255, 255), (128, 128, 128)
 CLASS_COLOURS = (GREEN, (255, 64, 64), (0, 192, 255), (255, 224, 0), (255, 0, 255), (255, 144, 0))
@@ -30,8 +31,21 @@ def draw_boxes(image: np.ndarray, boxes: np.ndarray, colours: Sequence[Sequence[
 
 def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:
     """``image`` with each box in its class's colour; the first class is green."""
-    colours = [CLASS_COLOURS[(number - 1) % len(CLASS_COLOURS)] for number in found.classes]
-    return draw_boxes(image, found.boxes, colours)
+    return draw_boxes(image, found.boxes, _colours(found))
+
+
+def draw_named(image: np.ndarray, found: Detections) -> np.ndarray:
+    """``draw_detections`` with each box's class and score above it. The best are on top."""
+    picture, colours, names = draw_detections(image, found), _colours(found), found.names
+    corners = np.clip(np.nan_to_num(found.boxes[:, :2]), 0, max(picture.shape)).astype(int).tolist()
+    for index in np.argsort(found.scores):
+        left, top = corners[index]
+        draw_caption(picture, f"{names[index]} {found.scores[index]:.2f}", left, top, colours[index])
+    return picture
+
+
+def _colours(found: Detections) -> list[tuple[int, int, int]]:
+    return [CLASS_COLOURS[(number - 1) % len(CLASS_COLOURS)] for number in found.classes]
 
 
 def draw_review(

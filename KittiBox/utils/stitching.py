@@ -6,6 +6,7 @@ comparisons are kept, since they define the detector's scores.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,10 +44,17 @@ class Detections(NamedTuple):
     scores: np.ndarray  # n
     classes: np.ndarray  # n class numbers, from 1
     confidences: np.ndarray  # n: a box's own probability; its score may be that of a box that it replaced
+    class_names: Sequence[str] = ()  # of the classes 1, 2 and so on; the detector adds them
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each box's class."""
+        return [self.class_names[number - 1] for number in self.classes]
 
     def select(self, which: np.ndarray) -> Detections:
         """Those picked by a mask or by indices."""
-        return Detections(*(field[which] for field in self))
+        boxes, scores, classes, confidences = (field[which] for field in self[:4])
+        return Detections(boxes, scores, classes, confidences, self.class_names)
 
 
 def candidates(hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, whole_sides: bool) -> Detections:

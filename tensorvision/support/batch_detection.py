@@ -16,11 +16,11 @@ from typing import Any, TextIO
 import numpy as np
 
 from tensorvision.errors import UserError
-from tensorvision.images import read_pages, write_bgr
+from tensorvision.images import WRITABLE_SUFFIXES, read_pages, write_bgr
 from tensorvision.support.console import progress
 from tensorvision.support.files import PathLike, atomic_path
-from tensorvision.support.media import MEDIA_SUFFIXES, MediaFile
-from tensorvision.support.outputs import STANDARD_OUTPUT, OutputFolder, check_named
+from tensorvision.support.media import MEDIA_SUFFIXES, MediaFile, find_media
+from tensorvision.support.outputs import STANDARD_OUTPUT, OutputFolder, check_named, numbered_apart
 from tensorvision.support.parallel import newest_only, parallel_map
 from tensorvision.support.video import Frame, video_writer
 
@@ -69,6 +69,41 @@ class Job:
     file: MediaFile
     picture: Target | None = None
     crop_prefix: Target | None = None
+
+
+def plan_jobs(
+    inputs: Sequence[PathLike], subject: str, draw: PathLike | None, crops: PathLike | None = None
+) -> list[Job]:
+    """Each input file, with the places of its drawing and its crops in these folders, if they are given."""
+    drawn = OutputFolder(draw, f"draw {subject}") if draw else None
+    cropped = OutputFolder(crops, f"crop {subject}") if crops else None
+    folders = [folder for folder in (drawn, cropped) if folder]
+    files = find_media(
+        inputs,
+        [folder.path for folder in folders],
+        lambda path: any(folder.holds_output(path) for folder in folders),
+    )
+    for folder in folders:
+        folder.protect(file.path for file in files)
+    pictures = [
+        Target(drawn, drawn.reserve(drawn.path / _picture_name(file))) if drawn and not file.problem else None
+        for file in files
+    ]
+    if cropped is None:
+        return list(map(Job, files, pictures))
+    cropped.protect(picture.path for picture in pictures if picture)
+    # Without their suffixes, a.jpg and a.png would share their crops' names.
+    stems = numbered_apart(file.relative.parent / f"{file.relative.stem}.png" for file in files)
+    prefixes = [Target(cropped, cropped.path / stem.with_name(f"{stem.stem}_face")) for stem in stems]
+    return list(map(Job, files, pictures, prefixes))
+
+
+def _picture_name(file: MediaFile) -> Path:
+    if file.is_video:
+        return file.relative.with_suffix(".mp4")
+    return (
+        file.relative if file.relative.suffix.lower() in WRITABLE_SUFFIXES else Path(f"{file.relative}.png")
+    )
 
 
 def check_json(path: PathLike | None, inputs: Iterable[PathLike]) -> None:

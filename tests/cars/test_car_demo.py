@@ -12,6 +12,8 @@ from PIL import Image
 
 from KittiBox import demo
 from KittiBox.detector import CarDetector
+from KittiBox.utils.drawing import draw_named
+from KittiBox.utils.stitching import Detections
 from tensorvision.errors import UserError
 from tensorvision.images import read_rgb
 from tensorvision.support.video import video_writer
@@ -51,7 +53,59 @@ def test_demo_on_one_image(run, frame, detector, tmp_path, monkeypatch, caplog):
     assert count
     assert f"{count} Cars detected" in caplog.text
     drawn, original = read_rgb(tmp_path / "v1.0" / "my.car_rects.png"), read_rgb(frame)
-    assert np.unique(drawn[(drawn != original).any(axis=2)], axis=0).tolist() == [[0, 255, 0]]
+    assert np.array_equal(drawn, draw_named(original, detector.detect(frame, 0.01)))
+
+
+def test_a_drawing_names_the_class_and_the_score():
+    def drawn(number, score):
+        found = Detections(np.array([[60.0, 30, 90, 50]]), np.array([score]), np.array([number]), np.ones(1))
+        return draw_named(
+            np.full((60, 100, 3), 90, np.uint8), found._replace(class_names=["Car", *"abcde", "Van"])
+        )
+
+    car = drawn(1, 0.9)
+    assert car[40, 60].tolist() == [0, 255, 0]
+    for other in (drawn(7, 0.9), drawn(1, 0.6)):  # The seventh class has the first one's colour.
+        assert (other[:30] != car[:30]).any()
+        assert np.array_equal(other[31:], car[31:])
+
+
+def test_each_box_has_its_classs_name(detector, frame):
+    found = detector.detect(frame)
+    assert found.names == ["Car"] * len(found.boxes) != []
+    two = found.select([0, 0])._replace(classes=np.array([2, 1]), class_names=["Car", "Van"])
+    assert (two.names, two.select([0]).names) == (["Van", "Car"], ["Van"])
+
+
+def test_a_stream_gives_each_frames_objects_though_its_source_reuses_one_array(detector, frame):
+    frames = [read_rgb(frame), read_rgb(frame)[:, ::-1], read_rgb(frame)[::-1]]
+
+    def camera(buffer):
+        for pixels in frames:
+            buffer[:] = pixels[..., ::-1]
+            yield buffer
+
+    results = detector.detect_stream(camera(frames[0].copy()), min_score=0.01, order="BGR")
+    for found, pixels in zip(results, frames, strict=True):
+        assert np.array_equal(found.boxes, detector.detect(pixels, 0.01).boxes)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "made"),
+    [
+        (["a.png"], {"a_rects.png"}),
+        (["a.png", "--json", "cars.jsonl"], {"cars.jsonl"}),
+        (["--input_image", "a.png", "--json", "cars.jsonl"], {"cars.jsonl"}),
+        (["a.png", "--draw", "drawn", "./a.png"], {"drawn/a.png", "drawn/a-2.png"}),
+        (["a.png", "--output_image", "drawn", "--json", "cars.jsonl"], {"drawn/a_rects.png", "cars.jsonl"}),
+    ],
+)
+def test_only_what_is_asked_for_is_written(trained, detector, frame, tmp_path, monkeypatch, arguments, made):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(CarDetector, "load", lambda *_: detector)
+    shutil.copy(frame, "a.png")
+    assert call_main(demo, monkeypatch, "--logdir", trained, *arguments) == 0
+    assert {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("[!.]*.*")} == {"a.png", *made}
 
 
 def test_demo_on_a_folder_and_a_video_overwrites_nothing_and_survives_a_bad_file(
