@@ -23,7 +23,6 @@ setup(
         "av>=19.2,<20",  # Each series changes how files are opened and errors are told.
         "easydict>=1.13",
         "filelock>=3.21",
-        "google-crc32c>=1.9",
         "huggingface_hub>=1.0",
         "loky>=3.5",
         "matplotlib>=3.10",

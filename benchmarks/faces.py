@@ -15,7 +15,7 @@ from benchmarks.harness import Command, Result, Row, Setting, interleave, script
 from Detection import load_detector
 from prepare_data import layout, mining
 from prepare_data.pipeline import Preparation
-from prepare_data.record_writer import write_records
+from prepare_data.records import write_records
 from prepare_data.sample_order import SampleOrder
 from prepare_data.samples import KINDS, sample_dtype
 from tensorvision.annotations.face_sets import FaceSet

@@ -16,7 +16,6 @@ from prepare_data import layout, mining, sample_lists
 from prepare_data.landmark_crops import landmark_samples
 from prepare_data.packs import FOLDER_PREFIX, PackFolder, Sampler
 from prepare_data.random_crops import random_backgrounds, random_samples
-from prepare_data.record_writer import write_records
 from prepare_data.samples import BACKGROUND, KINDS, LANDMARK, mirror_order
 from prepare_data.sources import Source
 from prepare_data.stamps import Stamp
@@ -332,6 +331,8 @@ class Preparation:
         )
 
     def _write_records(self, net: str, source: Path, seed: int) -> list[Path]:
+        from prepare_data.records import write_records  # The steps before this one need no TensorFlow.
+
         folder, problems = self.work / layout.records_folder(net), Problems()
         samples = sample_lists.SampleList.read(
             source, [self.work, self.faces.folder, source.parent, Path()], problems

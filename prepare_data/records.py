@@ -1,20 +1,57 @@
-"""Reads the original's record files: `tf.train.Example`s of raw BGR pixels, a label, box offsets and landmarks."""
+"""The original's record files: `tf.train.Example`s of raw BGR pixels, a label, box offsets and landmarks."""
 
 import contextlib
 import itertools
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from prepare_data.record_writer import FEATURE_KEYS, FOOTER_BYTES, HEADER_BYTES
 from prepare_data.samples import KINDS, sample_dtype
 from tensorvision.errors import UserError
-from tensorvision.support.files import PathLike
+from tensorvision.support.files import PathLike, atomic_path
 from tensorvision.tf1 import new_graph, session_config, tf
 from train_models.nets.architectures import FACE_LANDMARKS
 
+FEATURE_KEYS = {
+    "pixels": "image/encoded",
+    "label": "image/label",
+    "landmark": "image/landmark",
+    "roi": "image/roi",
+}
+# A record lies between its length with a checksum, and its own checksum.
+HEADER_BYTES, FOOTER_BYTES = 12, 4
 _RECORDS_AT_ONCE = 4096
+
+
+def write_records(path: Path, chunks: Iterable[np.ndarray]) -> int:
+    """Write arrays of samples as one record file, and give their number."""
+    count = 0
+    with atomic_path(path) as partial:
+        try:
+            with tf.io.TFRecordWriter(str(partial)) as writer:
+                for samples in chunks:
+                    for record in _serialised(samples):
+                        writer.write(record)
+                    count += len(samples)
+        except tf.errors.OpError as error:  # Such as a full disk.
+            raise OSError(error.message.replace(f"{partial}; ", "")) from error
+    return count
+
+
+def _serialised(samples: np.ndarray) -> Iterable[bytes]:
+    # One message is filled again and again, which is quicker than building one for each sample.
+    example = tf.train.Example()
+    feature = {field: example.features.feature[key] for field, key in FEATURE_KEYS.items()}
+    for pixels, label, roi, landmark in zip(
+        samples["pixels"], *(samples[field].tolist() for field in ("label", "roi", "landmark")), strict=True
+    ):
+        feature["pixels"].bytes_list.value[:] = [pixels.tobytes()]
+        feature["label"].int64_list.value[:] = [label]
+        feature["roi"].float_list.value[:] = roi
+        feature["landmark"].float_list.value[:] = landmark
+        yield example.SerializeToString(deterministic=True)
 
 
 class RecordFile:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from prepare_data import layout
-from prepare_data.record_writer import write_records
+from prepare_data.records import write_records
 from prepare_data.samples import sample_dtype
 from tensorvision.annotations.labels import AnnotatedImage, Label
 from train_models.nets.architectures import ARCHITECTURES

@@ -54,14 +54,6 @@ def test_pnets_samples_are_balanced_unrepeated_and_exact(faces, tmp_path):
     assert {sample.tobytes() for sample in records[np.arange(len(records))]} <= packed
 
 
-def test_pnets_records_are_made_without_importing_tensorflow(faces, tmp_path, run_script):
-    options = "--data", faces.folder, "--work", tmp_path / "work"
-    result = run_script("prepare_data/gen_PNet_tfrecords.py", *options, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "numpy" in imported and "tensorflow" not in imported
-    assert len(RecordFile(tmp_path / "work" / RECORDS, 12))
-
-
 def test_a_step_is_redone_only_when_its_inputs_or_settings_change(faces, tmp_path):
     work = tmp_path / "work"
     Preparation(faces, work, seed=5).records("PNet")

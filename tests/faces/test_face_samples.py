@@ -16,8 +16,7 @@ from prepare_data.loader import TestLoader
 from prepare_data.mining import hard_samples
 from prepare_data.random_crops import random_samples
 from prepare_data.read_tfrecord_v2 import read_multi_tfrecords, read_single_tfrecord
-from prepare_data.record_writer import write_records
-from prepare_data.records import RecordFile
+from prepare_data.records import RecordFile, write_records
 from prepare_data.sample_order import SampleOrder
 from prepare_data.utils import IoU, convert_to_square
 from tensorvision.images import write_bgr
@@ -129,12 +128,11 @@ def test_the_originals_box_helpers_and_loader(tmp_path):
     st.sampled_from([1, 6, 7, 12, 48, 80]),
     st.sampled_from([1, 5, 16, 68]),
 )
-def test_records_are_byte_for_byte_tensorflows(tmp_path_factory, seed, labels, side, points):
+def test_each_record_is_its_own_samples_example(tmp_path_factory, seed, labels, side, points):
     folder, dtype = tmp_path_factory.mktemp("records"), kinds.sample_dtype(side, points)
     rng = np.random.default_rng(seed)
     samples = np.zeros(len(labels), dtype)
     samples["label"], samples["pixels"] = labels, rng.integers(0, 256, samples["pixels"].shape)
-    samples["pixels"][0, -1] = 0  # NumPy's string types would drop trailing zeros.
     for field in ("roi", "landmark"):
         samples[field] = rng.normal(size=samples[field].shape)
     with tf.io.TFRecordWriter(str(folder / "theirs")) as writer:
@@ -153,7 +151,7 @@ def example_of(sample):
     return example
 
 
-def test_records_keep_their_order_beyond_what_is_written_at_once(tmp_path):
+def test_records_are_read_back_in_their_order(tmp_path):
     samples = some_samples(48, [1, -2, 0, -1, 0] * 200)
     write_records(tmp_path / "file", [samples])
     assert np.array_equal(RecordFile(tmp_path / "file", 48)[np.arange(len(samples))], samples)

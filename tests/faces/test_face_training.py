@@ -8,8 +8,7 @@ import pytest
 from face_samples import random_samples, write_random_records
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from prepare_data.record_writer import write_records
-from prepare_data.records import RecordFile
+from prepare_data.records import RecordFile, write_records
 from tensorvision.errors import UserError
 from tensorvision.graphs import checkpoints
 from tensorvision.support.files import folder_lock
