@@ -43,7 +43,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         help="boxes: val is what training validates on; wider: test is for --submission",
     )
     parser.add_argument(
-        "--misses", type=Path, metavar="DIR", help="boxes: draw the worst misses and false finds"
+        "--misses", type=Path, metavar="DIR", help="boxes: draw the worst misses and false positives"
     )
     parser.add_argument(
         "--list",
@@ -152,11 +152,11 @@ def score_own_set(arguments: argparse.Namespace) -> "Score":
     settings = detector_settings(arguments)
     framed = any(settings.get(name) for name in ("any_rotation", "padding", "clip", "largest_only"))
     detector = load_detector(arguments.weights, **settings)
-    outcomes = own_set.run_on(detector, len(nets_up_to(arguments.last_net)), images, framed)
-    check_coverage(len(images), len(outcomes))
+    results = own_set.run_on(detector, len(nets_up_to(arguments.last_net)), images, framed)
+    check_coverage(len(images), len(results))
     if misses:
-        own_set.draw_mistakes(outcomes, misses)
-    return own_set.score_of(outcomes)
+        own_set.draw_mistakes(results, misses)
+    return own_set.score_of(results)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from Detection.scoring.benchmark import Score
-from Detection.scoring.boxes import FALSE, Judged, Truth, curve, figures_of
+from Detection.scoring.boxes import FALSE_POSITIVE, GroundTruth, Matches, curve, figures_of
 from Detection.settings import NETS
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.errors import UserError
@@ -44,85 +44,88 @@ def every_stage(detector: "MtcnnDetector", depth: int, pixels: np.ndarray) -> li
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One image's judged detections, and for each stage how many boxes it passed on and how many examples in them."""
+class ImageResult:
+    """One image's matches, and for each stage how many boxes it passed on and how many objects those cover."""
 
     image: AnnotatedImage
-    judged: Judged
+    matches: Matches
     passed: list[tuple[int, int]]
 
 
 def run_on(
     detector: "MtcnnDetector", depth: int, images: Sequence[AnnotatedImage], framed: bool
-) -> list[Outcome]:
-    """If the detector is `framed`, as by turning or padding, its stages are counted on the plain image besides."""
+) -> list[ImageResult]:
+    """Detect in each image, and leave out those that cannot be read.
 
-    def outcome(image: AnnotatedImage) -> Outcome | None:
-        truth = Truth.of(image)
+    A detector is `framed` if it turns or pads the image. Its stages' recall is then that on the plain image.
+    """
+
+    def result(image: AnnotatedImage) -> ImageResult | None:
+        truth = GroundTruth.of(image)
         try:
             stages = every_stage(detector, depth, pixels := read_bgr(image.path))
             found = detector.detect(pixels)[0] if framed else stages[-1]
         except UserError as error:
             logger.warning(f"Skipped {image.path}: {str(error).removeprefix(f'{image.path}: ')}")
             return None
-        return Outcome(
-            image, Judged.of(truth, found), [(len(b), int(truth.covered_by(b).sum())) for b in stages]
+        return ImageResult(
+            image, Matches.of(truth, found), [(len(b), int(truth.covered_by(b).sum())) for b in stages]
         )
 
-    outcomes = progress(parallel_map(outcome, images), "Detecting", len(images), unit=" images")
-    return [each for each in outcomes if each]
+    results = progress(parallel_map(result, images), "Detecting", len(images), unit=" images")
+    return [each for each in results if each]
 
 
-def score_of(outcomes: Sequence[Outcome]) -> Score:
-    judged = [outcome.judged for outcome in outcomes]
-    figures = figures_of(judged)
-    totals = np.sum([outcome.passed for outcome in outcomes], axis=0).tolist()
+def score_of(results: Sequence[ImageResult]) -> Score:
+    matches = [result.matches for result in results]
+    figures = figures_of(matches)
+    totals = np.sum([result.passed for result in results], axis=0).tolist()
     figures["stages"] = {
-        net: {"recall": covered / max(figures["boxes"], 1), "boxes_per_image": passed / len(outcomes)}
+        net: {"recall": covered / max(figures["boxes"], 1), "boxes_per_image": passed / len(results)}
         for net, (passed, covered) in zip(NETS, totals, strict=False)
     }
-    title = f"{figures['boxes']:,} boxes in {len(outcomes):,} images"
-    return Score(figures, {f"AP at IoU 0.5: {figures['ap50']:.3f}": curve(judged)}, {"title": title})
+    title = f"{figures['boxes']:,} boxes in {len(results):,} images"
+    return Score(figures, {f"AP at IoU 0.5: {figures['ap50']:.3f}": curve(matches)}, {"title": title})
 
 
-def draw_mistakes(outcomes: Sequence[Outcome], folder: OutputFolder) -> None:
-    """Save the largest examples that were missed and the most confident false finds, each in its surroundings."""
+def draw_mistakes(results: Sequence[ImageResult], folder: OutputFolder) -> None:
+    """Save the largest objects that were missed and the most confident false positives, each in its surroundings."""
     misses = [
-        (float((box[2:] - box[:2]).max()), outcome, box)
-        for outcome in outcomes
-        for box in outcome.judged.truth.examples[np.isinf(outcome.judged.found_at)]
+        (float((box[2:] - box[:2]).max()), result, box)
+        for result in results
+        for box in result.matches.truth.objects[np.isinf(result.matches.found_at)]
     ]
-    false_finds = [
-        (float(box[4]), outcome, box[:4])
-        for outcome in outcomes
-        for box in outcome.judged.boxes[outcome.judged.verdicts == FALSE]
+    false_positives = [
+        (float(box[4]), result, box[:4])
+        for result in results
+        for box in result.matches.boxes[result.matches.status == FALSE_POSITIVE]
     ]
     for stale in folder.path.glob("*.jpg"):
         if folder.made(stale) and folder.is_free(stale):
             stale.unlink()
     for kind, mistakes, caption in (
         ("missed", misses, "missed, {:.0f} px"),
-        ("false", false_finds, "score {:.3f}"),
+        ("false", false_positives, "score {:.3f}"),
     ):
         worst = sorted(mistakes, key=lambda mistake: -mistake[0])[:MISTAKES_SHOWN]
-        for rank, (badness, outcome, box) in enumerate(worst, 1):
-            path = folder.reserve(folder.path / f"{kind}_{rank:02}_{outcome.image.path.stem[:50]}.jpg")
+        for rank, (badness, result, box) in enumerate(worst, 1):
+            path = folder.reserve(folder.path / f"{kind}_{rank:02}_{result.image.path.stem[:50]}.jpg")
             with folder.writing(path) as partial:
-                write_bgr(partial, _picture(outcome, box, caption.format(badness)))
+                write_bgr(partial, _picture(result, box, caption.format(badness)))
 
 
-def _picture(outcome: Outcome, box: np.ndarray, caption: str) -> np.ndarray:
+def _picture(result: ImageResult, box: np.ndarray, caption: str) -> np.ndarray:
     side = _SURROUNDINGS * max((box[2:] - box[:2]).max(), 1)
     scale, corner = _PICTURE_SIDE / side, (box[:2] + box[2:] - side) / 2
-    pixels = read_bgr(outcome.image.path)
+    pixels = read_bgr(result.image.path)
     start = np.clip(corner, 0, np.array(pixels.shape[1::-1]) - 1).astype(int)
     part = pixels[start[1] : start[1] + int(side) + 2, start[0] : start[0] + int(side) + 2]
     placing = np.column_stack([scale * np.eye(2), scale * (start - corner)])
     picture = cv2.warpAffine(part, placing, (_PICTURE_SIDE, _PICTURE_SIDE))
-    judged = outcome.judged
+    matches = result.matches
     for boxes, colour in (
-        (judged.truth.examples, _LABEL_COLOUR),
-        (judged.boxes, _FOUND_COLOUR),
+        (matches.truth.objects, _LABEL_COLOUR),
+        (matches.boxes, _FOUND_COLOUR),
         (box[None], _MISTAKE_COLOUR),
     ):
         for first, last in (

@@ -7,12 +7,18 @@ import numpy as np
 import scipy.io
 
 from Detection.scoring.benchmark import Detections, Score, result_rows
+from Detection.scoring.boxes import (
+    FALSE_POSITIVE,
+    IGNORED,
+    TRUE_POSITIVE,
+    GroundTruth,
+    Matches,
+    average_precision,
+)
 from tensorvision.errors import UserError
-from tensorvision.support.boxes import iou
 from tensorvision.support.files import PathLike
 
 LEVELS = ("easy", "medium", "hard")
-MATCHING_IOU = 0.5
 THRESHOLD_COUNT = 1000
 
 _TRUTH_FOLDERS = ("eval_tools/ground_truth", "ground_truth", "wider_face_split", ".")
@@ -60,34 +66,24 @@ def precision_recall(
     images: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Recall and precision at each threshold, from each image's detections, faces and indices of those that count."""
-    judged = [(*_judge(detections, faces, counted), len(counted)) for detections, faces, counted in images]
-    score_lists, verdict_lists, counts = zip(*judged, strict=True)
-    scores, verdicts = np.concatenate(score_lists), np.concatenate(verdict_lists)
+    matched = [(*_match(detections, faces, counted), len(counted)) for detections, faces, counted in images]
+    score_lists, status_lists, counts = zip(*matched, strict=True)
+    scores, status = np.concatenate(score_lists), np.concatenate(status_lists)
     if len(scores):
         scores = (scores - scores.min()) / np.ptp(scores) if np.ptp(scores) else np.ones_like(scores)
     thresholds = 1 - np.arange(1, THRESHOLD_COUNT + 1) / THRESHOLD_COUNT
     true, false = (
-        np.searchsorted(np.sort(-scores[verdicts == kind]), -thresholds, side="right") for kind in (1, -1)
+        np.searchsorted(np.sort(-scores[status == kind]), -thresholds, side="right")
+        for kind in (TRUE_POSITIVE, FALSE_POSITIVE)
     )
     return true / max(sum(counts), 1), true / np.maximum(true + false, 1)
 
 
-def average_precision(recall: np.ndarray, precision: np.ndarray) -> float:
-    """The area under the curve, with each precision raised to the largest at any higher recall."""
-    return float(np.diff(recall, prepend=0) @ np.maximum.accumulate(precision[::-1])[::-1])
-
-
-def _judge(detections: np.ndarray, faces: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The scores, falling, and for each 1 if it is true, -1 if false, and 0 if its face does not count."""
-    detections = detections[np.argsort(-detections[:, 4], kind="stable")]
-    verdicts = np.full(len(detections), -1)
-    if len(faces):
-        overlaps = iou(detections, faces, inclusive=True)
-        hits = np.flatnonzero(overlaps.max(axis=1) >= MATCHING_IOU)
-        targets = overlaps.argmax(axis=1)[hits]
-        verdicts[hits[np.unique(targets, return_index=True)[1]]] = 1
-        verdicts[hits[~np.isin(targets, counted)]] = 0
-    return detections[:, 4], verdicts
+def _match(detections: np.ndarray, faces: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The detections' scores, falling, and their status. Those on a face that is not counted are ignored."""
+    matches = Matches.of(GroundTruth(faces, faces[:0]), detections)
+    on_other_face = ~np.isin(matches.targets, [-1, *counted])
+    return matches.boxes[:, 4], np.where(on_other_face, IGNORED, matches.status)
 
 
 def _read_truth(data: PathLike, kind: str, key: str) -> dict[str, np.ndarray]:

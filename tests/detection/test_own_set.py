@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from Detection.evaluate import main
-from Detection.scoring.boxes import Judged, Truth, ap50, figures_of
+from Detection.scoring.boxes import GroundTruth, Matches, ap50, figures_of
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
 
@@ -19,10 +19,12 @@ def square(x, *score, side=10):
 
 
 def test_first_hits_are_true_ignored_regions_count_neither_way_and_the_rest_is_false():
-    truth = Truth(np.array([square(0), square(20), square(40, side=50)]), np.array([square(200, side=90)]))
+    truth = GroundTruth(
+        np.array([square(0), square(20), square(40, side=50)]), np.array([square(200, side=90)])
+    )
     # True, within a crowd, a second hit, nothing, true; the large one is never found.
     found = np.array([square(0, 0.9), square(230, 0.8), square(1, 0.75), square(120, 0.6), square(20, 0.4)])
-    figures = figures_of([Judged.of(truth, found)])
+    figures = figures_of([Matches.of(truth, found)])
     assert [figures[key] for key in ("ap50", "recall", "precision")] == pytest.approx(
         [(1 + 2 / 4) / 3, 2 / 3, 2 / 4]
     )
@@ -36,12 +38,12 @@ def test_first_hits_are_true_ignored_regions_count_neither_way_and_the_rest_is_f
 
 
 @given(st.lists(st.booleans(), max_size=12), st.integers(0, 3))
-def test_ap_is_the_mean_over_the_examples_of_the_best_precision_from_there_on(hits, missed):
-    examples = np.reshape([square(20 * n) for n, hit in enumerate([*hits, *[True] * missed]) if hit], (-1, 4))
+def test_ap_is_the_mean_over_the_objects_of_the_best_precision_from_there_on(hits, missed):
+    objects = np.reshape([square(20 * n) for n, hit in enumerate([*hits, *[True] * missed]) if hit], (-1, 4))
     found = np.reshape([square(20 * n, 1 - n / 20) for n in range(len(hits))], (-1, 5))
     precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
-    expected = sum(precision[n:].max() for n, hit in enumerate(hits) if hit) / max(len(examples), 1)
-    assert ap50([Judged.of(Truth(examples, examples[:0]), found[::-1])]) == pytest.approx(expected)
+    expected = sum(precision[n:].max() for n, hit in enumerate(hits) if hit) / max(len(objects), 1)
+    assert ap50([Matches.of(GroundTruth(objects, objects[:0]), found[::-1])]) == pytest.approx(expected)
 
 
 def test_the_command_writes_figures_a_plot_and_the_worst_mistakes(model, detector, tmp_path, capsys):

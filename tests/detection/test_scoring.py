@@ -7,9 +7,10 @@ import pytest
 from face_models import picture
 
 from Detection.evaluate import main
+from Detection.scoring.boxes import average_precision
 from Detection.scoring.fddb import Fddb, ellipse_overlaps, read_ellipses
 from Detection.scoring.landmarks import Landmarks
-from Detection.scoring.wider import LEVELS, Wider, average_precision, precision_recall
+from Detection.scoring.wider import LEVELS, Wider, precision_recall
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
 from train_models.nets.detector_settings import DetectorSettings

@@ -11,7 +11,7 @@ from car_helpers import final_variables, same_bits, summary_values
 from face_models import save_model
 
 from Detection import load_detector
-from Detection.scoring.boxes import Judged, Truth
+from Detection.scoring.boxes import GroundTruth, Matches
 from prepare_data.demo_faces import draw_face_set
 from prepare_data.pipeline import Preparation
 from tensorvision.annotations.face_sets import FaceSet
@@ -161,7 +161,9 @@ def test_a_net_that_is_trained_further_from_python_is_taken_as_it_is(trained, tm
 
 def test_a_gain_on_one_image_of_ten_is_not_sure_and_one_on_most_is():
     face = np.array([[0.0, 0, 9, 9]])
-    found, missed = (Judged.of(Truth(face, face[:0]), np.hstack([face, [[0.9]]])[:count]) for count in (1, 0))
+    found, missed = (
+        Matches.of(GroundTruth(face, face[:0]), np.hstack([face, [[0.9]]])[:count]) for count in (1, 0)
+    )
     start = [found] * 3 + [missed] * 7
     assert not outcome.is_surely_better([found] * 4 + [missed] * 6, start)
     assert outcome.is_surely_better([found] * 9 + [missed], start)

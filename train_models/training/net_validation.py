@@ -9,7 +9,7 @@ import numpy as np
 
 from Detection.cascade.assembly import cascade_of
 from Detection.cascade.stretch import stretched, stretched_labels
-from Detection.scoring.boxes import Judged, Truth, ap50, rates_above
+from Detection.scoring.boxes import GroundTruth, Matches, ap50, rates_above
 from Detection.scoring.own_set import stage_boxes
 from Detection.settings import MIN_FACE_SIZE
 from prepare_data.stamps import images_fingerprint
@@ -45,8 +45,8 @@ class ValidationSet:
     stretch: float = 1.0
 
     @functools.cached_property
-    def truths(self) -> list[Truth]:
-        return [Truth.of(stretched_labels(image, self.stretch)) for image in self.images]
+    def truths(self) -> list[GroundTruth]:
+        return [GroundTruth.of(stretched_labels(image, self.stretch)) for image in self.images]
 
     @functools.cached_property
     def digest(self) -> str:
@@ -60,8 +60,8 @@ class ValidationSet:
 
         return list(parallel_map(call, range(len(self.images))))
 
-    def judge(self, found: Sequence[np.ndarray]) -> list[Judged]:
-        return [Judged.of(truth, boxes) for truth, boxes in zip(self.truths, found, strict=True)]
+    def judge(self, found: Sequence[np.ndarray]) -> list[Matches]:
+        return [Matches.of(truth, boxes) for truth, boxes in zip(self.truths, found, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,12 @@ class NetValidation:
         return (*_WINDOWS_PASSED_ON, None)[len(self.earlier)]
 
     @functools.cached_property
-    def _truths(self) -> list[Truth]:
+    def _truths(self) -> list[GroundTruth]:
         """Faces under the size that is looked for are found only by chance, and a crowd of them would pick the best."""
         return [truth.ignoring_under(MIN_FACE_SIZE) for truth in self.images.truths]
 
-    def _judge(self, found: Sequence[np.ndarray]) -> list[Judged]:
-        return list(map(Judged.of, self._truths, found))
+    def _judge(self, found: Sequence[np.ndarray]) -> list[Matches]:
+        return list(map(Matches.of, self._truths, found))
 
     @functools.cached_property
     def identity(self) -> str:

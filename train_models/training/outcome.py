@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from Detection.cascade.assembly import cascade_of
-from Detection.scoring.boxes import Judged, ap50, rates_above
+from Detection.scoring.boxes import Matches, ap50, rates_above
 from Detection.scoring.own_set import every_stage
 from train_models.nets.detector_settings import THRESHOLDS
 from train_models.nets.net_weights import NetWeights
@@ -27,7 +27,7 @@ class Trial:
 
     thresholds: tuple[float, ...]
     stages: list[list[np.ndarray]]
-    judged: list[Judged]
+    judged: list[Matches]
 
     @classmethod
     def of(cls, nets: Sequence[NetWeights], thresholds: Sequence[float], images: ValidationSet) -> "Trial":
@@ -70,7 +70,7 @@ def choose_thresholds(lenient: Trial) -> tuple[float, ...]:
     return tuple(chosen)
 
 
-def is_surely_better(one: Sequence[Judged], other: Sequence[Judged]) -> bool:
+def is_surely_better(one: Sequence[Matches], other: Sequence[Matches]) -> bool:
     """Whether its AP is the higher in nearly all resamplings of the images. A few images favour either by chance."""
     resamplings = np.random.default_rng(0).integers(0, len(one), (_RESAMPLINGS, len(one)))
     wins = [ap50([one[row] for row in rows]) > ap50([other[row] for row in rows]) for rows in resamplings]
