@@ -1,6 +1,7 @@
 """Checked downloads that retry and resume. A file gets its name only when it is whole.
 
-A link can hold a secret, so none is logged, stored, or left in a chained exception.
+A link can hold a secret, so none is logged, stored, or left in a chained exception. urllib3's own retries are left
+off: they log the link as a warning, and do not cover a transfer that breaks after the headers.
 """
 
 import contextlib
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 WAITS = (0.5, 1, 2, 4, 8, 15, 30)
 RETRIES_WITH_NOTHING_TO_RESUME = 3  # Someone who is offline should hear so soon.
 TIMEOUT = 30
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +60,14 @@ def _is_whole(path: Path, sha256: str | None) -> bool:
     return path.is_file() and (not sha256 or file_digest(path) == sha256.lower())
 
 
+def _validator(response: "requests.Response") -> str | None:
+    """What identifies this version of the file in `If-Range`: a strong ETag, or else its date."""
+    tag = response.headers.get("ETag", "")
+    return tag if tag.startswith('"') else response.headers.get("Last-Modified")
+
+
 class _Download:
-    """The bytes so far, in a hidden file. A note beside it says what they are the start of, if that is known."""
+    """One download into a hidden file. If it can be resumed, a note beside that holds its source, version and size."""
 
     def __init__(self, url: str, path: Path, sha256: str | None) -> None:
         self._url, self._path, self._sha256 = url, path, sha256
@@ -108,7 +115,7 @@ class _Download:
             if (held := self._held()) > furthest:
                 failures, furthest = 0, held
             waits = WAITS if held else WAITS[:RETRIES_WITH_NOTHING_TO_RESUME]
-            if failures >= len(waits) or status not in (None, *_PASSING_STATUSES):
+            if failures >= len(waits) or status not in (None, *_TRANSIENT_STATUSES):
                 advice = "; run the command again to go on from there" if held else ""
                 raise UserError(f"{self._path}: the download failed ({cause}){advice}")
             logger.info(f"{self._path.name}: {cause}; trying again in {waits[failures]} s")
@@ -122,9 +129,7 @@ class _Download:
             with self._get({"Range": f"bytes={start}-", "If-Range": note["validator"]}) as response:
                 if response.status_code not in (206, 416):
                     return self._receive_whole(response)
-                # Some servers heed Range but not If-Range.
-                span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
-                if span and int(span[1]) == start and self._identity(response, int(span[2])) == note:
+                if self._continues(response, start, note):
                     self._resumed = True
                     return self._receive(response, start, note["size"])
         with self._get({}) as response:
@@ -136,15 +141,17 @@ class _Download:
         headers = {"Accept-Encoding": "identity", **headers}
         return requests.get(self._url, headers=headers, stream=True, timeout=TIMEOUT)
 
-    def _identity(self, response: "requests.Response", size: int | None) -> dict[str, Any] | None:
-        """What tells this file from any other, or None if a later answer could not be trusted to continue it."""
-        tag = response.headers.get("ETag", "")
-        validator = tag if tag.startswith('"') else response.headers.get("Last-Modified")
-        if not size or not (validator or self._sha256):
-            return None
+    def _source(self) -> str:
         link = urlsplit(self._url)  # A signed link's query changes from day to day.
-        source = fingerprint(link.hostname, link.path, self._sha256)
-        return {"source": source, "validator": validator, "size": size}
+        return fingerprint(link.hostname, link.path, self._sha256)
+
+    def _continues(self, response: "requests.Response", start: int, note: dict[str, Any]) -> bool:
+        """Whether a partial response is the rest of the file that the note describes."""
+        span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+        if not span or (int(span[1]), int(span[2]), self._source()) != (start, note["size"], note["source"]):
+            return False
+        # A server that has checked If-Range may leave Last-Modified out (RFC 9110, 15.3.7). Some never check it.
+        return _validator(response) in (None, note["validator"])
 
     def _receive_whole(self, response: "requests.Response") -> None:
         response.raise_for_status()
@@ -153,8 +160,11 @@ class _Download:
         size = int(length) if length.isdecimal() and is_plain else None
         self._note.unlink(missing_ok=True)
         self._part.write_bytes(b"")
-        if identity := self._identity(response, size):
-            write_json(self._note, identity)
+        validator = _validator(response)
+        if size and (
+            validator or self._sha256
+        ):  # Otherwise the file could change between two tries unnoticed.
+            write_json(self._note, {"source": self._source(), "validator": validator, "size": size})
         self._receive(response, 0, size)
 
     def _receive(self, response: "requests.Response", start: int, size: int | None) -> None:

@@ -15,6 +15,7 @@ from tensorvision.support.downloads import fetch
 
 BLOCK = 1 << 16
 BODY, OTHER = (random.Random(seed).randbytes(12 * BLOCK) for seed in range(2))
+MONDAY, TUESDAY = "Mon, 01 Jan 2024 00:00:00 GMT", "Tue, 02 Jan 2024 00:00:00 GMT"
 SHA256 = hashlib.sha256(BODY).hexdigest()
 
 
@@ -26,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
         step = host.script.pop(0) if host.script else None
         if isinstance(step, int):
             return self.send_error(step)
-        unchanged = not host.heeds_if_range or self.headers["If-Range"] == host.tag
+        unchanged = not host.heeds_if_range or self.headers["If-Range"] in (None, host.tag, host.date)
         ranged = self.headers["Range"] and host.heeds_range and unchanged
         start = int(self.headers["Range"][6:-1]) if ranged else 0
         host.starts.append(start)
@@ -36,6 +37,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Range", f"bytes {start}-{len(host.body) - 1}/{len(host.body)}")
         if host.tag:
             self.send_header("ETag", host.tag)
+        if host.date and not (ranged and host.heeds_if_range):  # As RFC 9110 advises.
+            self.send_header("Last-Modified", host.date)
         self.end_headers()
         return self.wfile.write(host.body[start : start + BLOCK if step else None])
 
@@ -47,7 +50,7 @@ class Handler(BaseHTTPRequestHandler):
 def host(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        vars(server).update(body=BODY, tag='"1"', heeds_range=True, heeds_if_range=True)
+        vars(server).update(body=BODY, tag='"1"', date=None, heeds_range=True, heeds_if_range=True)
         vars(server).update(script=[], starts=[], waits=[])
         monkeypatch.setattr(downloads, "time", SimpleNamespace(sleep=server.waits.append))
         server.link = f"http://me:SECRET@127.0.0.1:{server.server_port}/SECRET/a.zip?key=SECRET"
@@ -105,6 +108,17 @@ def test_two_versions_of_a_file_are_never_joined(host, tmp_path, manner, tags):
     break_off(host, tmp_path / "a.zip")
     host.body, host.tag = OTHER, tags[1]
     assert fetch(host.link, tmp_path / "a.zip").read_bytes() == OTHER
+
+
+@pytest.mark.parametrize("tag", [None, 'W/"1"'])
+@pytest.mark.parametrize("heeds_if_range", [True, False])
+@pytest.mark.parametrize(("body", "date"), [(BODY, MONDAY), (OTHER, TUESDAY)], ids=["same", "changed"])
+def test_a_date_allows_resuming_until_it_changes(host, tmp_path, tag, heeds_if_range, body, date):
+    vars(host).update(tag=tag, date=MONDAY, heeds_if_range=heeds_if_range)
+    break_off(host, tmp_path / "a.zip")
+    host.body, host.date = body, date
+    assert fetch(host.link, tmp_path / "a.zip").read_bytes() == body
+    assert host.starts[-1] == (BLOCK if date == MONDAY else 0)
 
 
 def test_a_checksum_allows_resuming_without_a_tag_and_mends_a_bad_start(host, tmp_path):
