@@ -150,13 +150,24 @@ def score_own_set(arguments: argparse.Namespace) -> "Score":
     misses = OutputFolder(arguments.misses, "evaluate boxes", inputs) if arguments.misses else None
 
     settings = detector_settings(arguments)
-    framed = any(settings.get(name) for name in ("any_rotation", "padding", "clip", "largest_only"))
+    framed = arguments.any_rotation or arguments.padding > 0
     detector = load_detector(arguments.weights, **settings)
     results = own_set.run_on(detector, len(nets_up_to(arguments.last_net)), images, framed)
     check_coverage(len(images), len(results))
     if misses:
         own_set.draw_mistakes(results, misses)
-    return own_set.score_of(results)
+    used = {
+        "data": str(faces.box_file()),
+        "split": arguments.split or "all",
+        "classes": arguments.classes,
+        "weights": arguments.weights,
+        **settings,
+        "thresholds": list(detector.thresh),
+        "any_rotation": arguments.any_rotation,
+        "padding": arguments.padding,
+        "stretch": detector.stretch,
+    }
+    return own_set.score_of(results, used)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from Detection.scoring.benchmark import Score
 from Detection.scoring.boxes import FALSE_POSITIVE, GroundTruth, Matches, curve, figures_of
 from Detection.settings import NETS
+from tensorvision.annotations.coco_metrics import Predictions, score_detections
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
@@ -76,14 +77,21 @@ def run_on(
     return [each for each in results if each]
 
 
-def score_of(results: Sequence[ImageResult]) -> Score:
+def score_of(results: Sequence[ImageResult], settings: dict[str, Any]) -> Score:
+    """The figures, with the `settings` that they were measured at."""
     matches = [result.matches for result in results]
-    figures = figures_of(matches)
+    found = [
+        Predictions(each.boxes[:, :4], each.boxes[:, 4], np.zeros(len(each.boxes), int)) for each in matches
+    ]
+    # The cascade has one class, whatever the labels are called.
+    coco = score_detections([result.image for result in results], found, [""], name_key=lambda _: "")
+    figures = {"map": coco.map, "map50": coco.map50, **figures_of(matches)}
     totals = np.sum([result.passed for result in results], axis=0).tolist()
     figures["stages"] = {
         net: {"recall": covered / max(figures["boxes"], 1), "boxes_per_image": passed / len(results)}
         for net, (passed, covered) in zip(NETS, totals, strict=False)
     }
+    figures["settings"] = settings
     title = f"{figures['boxes']:,} boxes in {len(results):,} images"
     return Score(figures, {f"AP at IoU 0.5: {figures['ap50']:.3f}": curve(matches)}, {"title": title})
 

@@ -61,6 +61,9 @@ def test_the_command_writes_figures_a_plot_and_the_worst_mistakes(model, detecto
     figures = json.loads(capsys.readouterr().out.splitlines()[-1])
     assert (figures["boxes"], figures["recall"], figures["stages"]["ONet"]["recall"]) == (6, 0.5, 0.5)
     assert figures["stages"]["PNet"]["boxes_per_image"] > figures["stages"]["ONet"]["boxes_per_image"]
+    assert figures["map"] == pytest.approx(figures["map50"]) == pytest.approx(figures["ap50"], abs=0.01)
+    assert figures["settings"].items() > {"weights": str(model), "min_face_size": 20, "split": "all"}.items()
+    assert figures["settings"]["thresholds"] == [0.6, 0.7, 0.7]
     assert 0.1 < figures["ap50"] <= 0.5 and read_bgr(tmp_path / "pr.png").std() > 0
     assert len(list(tmp_path.glob("worst/missed_*"))) == 4
     assert (tmp_path / "worst/missed_01_0.jpg").read_text() == "mine"
