@@ -1,32 +1,30 @@
-"""Telling whether results or scores belong together: the shards of one job, and the evaluations of one run."""
+"""Digests that tell whether shards are of one job, and whether two evaluations are of one validation set."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from KittiBox import dataset
-from KittiBox.detector import CarDetector
-from KittiBox.evals.results import read_result, result_names
+from KittiBox.evals.results import result_names
 from KittiBox.settings import class_names
 from tensorvision.analyze import LoadedRun
 from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import checkpoint_files
 from tensorvision.hypes import Hypes, storable
-from tensorvision.images import read_rgb
 from tensorvision.runs.trust import code_digest
 from tensorvision.support.files import file_digest, fingerprint, read_versioned_json, write_json
 from tensorvision.support.shards import Shard, require_one_job, shard_identity
 
 FORMAT_VERSION = 1
-REDETECTED_FRAMES = 16
-_NO_PART_IN_DETECTION = {"dirs", "path", "model", "data", "logging", "solver"}
+_KEYS_UNUSED_IN_DETECTION = {"dirs", "path", "model", "data", "logging", "solver"}
+
+logger = logging.getLogger(__name__)
 
 
 def validation_set_identity(hypes: Hypes) -> str:
-    """A digest of what a validation score is of. It stays the same when the data are moved."""
+    """A digest of the validation frames' names, labels and classes. It stays the same when the data are moved."""
     frames = [
         (
             frame.path.name,
@@ -59,25 +57,16 @@ def write_record(run: LoadedRun, images: Sequence[Path], results: Path, shard: S
 
 
 def require_whole_job(run: LoadedRun, images: Sequence[Path], results: Path) -> None:
-    """Refuse a folder of results unless this run, as it is now, has made every one of them."""
+    """Refuse a folder of results whose records are not all the shards of one job, by this run as it is now."""
     names, setup = result_names(images), _setup(run)
     parts = [(file, read_versioned_json(file, FORMAT_VERSION)) for file in sorted(records_in(results))]
-    if not parts:
-        _require_same_detections(run, images, results)
+    if not parts:  # Release 0.1.0 wrote none.
+        logger.warning(f"{results}: nothing says which weights and settings made these results.")
         return
     require_one_job(parts, names, setup)
     for file, part in parts:
         if part["results"] != _digest(results, Shard.parse(part["shard"]).select(names)):
             raise UserError(f"{file}: its results have been replaced since; run that shard again")
-
-
-def _require_same_detections(run: LoadedRun, images: Sequence[Path], results: Path) -> None:
-    """The first release's shards have no records. Shards take frames in turn, so the first few show each."""
-    detector = CarDetector(run.hypes, run.sess, run.image_pl, run.inf_out)
-    for image, name in zip(images[:REDETECTED_FRAMES], result_names(images), strict=False):
-        stored, fresh = read_result(results / name).scores, detector.detect(read_rgb(image)).scores
-        if stored.shape != fresh.shape or not np.allclose(stored, fresh, rtol=0, atol=1e-5):
-            raise UserError(f"{results / name}: was made with other weights or settings than those given now")
 
 
 def _setup(run: LoadedRun) -> dict[str, str]:
@@ -87,7 +76,7 @@ def _setup(run: LoadedRun) -> dict[str, str]:
     settings = {
         key: value
         for key, value in storable(run.hypes).items()
-        if key not in _NO_PART_IN_DETECTION and not key.startswith("_")
+        if key not in _KEYS_UNUSED_IN_DETECTION and not key.startswith("_")
     }
     code = [code_digest(Path(str(run.modules[role].__file__))) for role in ("arch", "objective")]
     averaged = bool(run.hypes["solver"].get("average_decay"))

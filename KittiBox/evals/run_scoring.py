@@ -112,11 +112,12 @@ def _detect(run: LoadedRun, images: Sequence[Path], results: Path, request: Requ
     folder = OutputFolder(results, COMMAND)
     if request.results:  # analyse/ holds nothing of the user's
         folder.require_free(files + record)
-    for earlier_job in filter(folder.is_free, records_in(results) - records_in(results, shard.count)):
-        earlier_job.unlink(missing_ok=True)
     detector = CarDetector(run.hypes, run.sess, run.image_pl, run.inf_out)
     detect_into(results, detector, images, shard, folder.writing)
     for file in record:
         write_record(run, images, results, shard)
         folder.record(file)
+    # Last, so that a run which is stopped leaves records that no longer match the results.
+    for earlier_job in filter(folder.is_free, records_in(results) - records_in(results, shard.count)):
+        earlier_job.unlink(missing_ok=True)
     logger.info("The results of %d frames are in %s", len(files), results)

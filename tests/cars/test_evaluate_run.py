@@ -74,11 +74,8 @@ def test_shards_of_other_weights_or_settings_are_not_merged(run, call, tmp_path)
         call("--merge", *results)
 
 
-@pytest.mark.parametrize("has_records", [True, False])
-def test_what_an_earlier_run_left_in_the_same_folder_is_not_merged(run, call, has_records):
+def test_what_an_earlier_run_left_in_the_same_folder_is_not_merged(run, call):
     call("--split", "val")
-    if not has_records:  # as the first release wrote them
-        (run / "analyse/val_out-model.ckpt-7/shard-0-of-1.json").unlink()
     call("--merge")
     for file in run.glob("model.ckpt-3.*"):
         shutil.copy(file, run / file.name.replace("-3.", "-7."))

@@ -7,6 +7,7 @@ cascade; `cars/` has six frames and a run with its copies of the plug-ins; `dete
 import importlib
 import json
 import platform
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from car_helpers import clean_environment, final_variables  # noqa: F401
 
 from Detection import load_detector
 from KittiBox.detector import CarDetector
+from KittiBox.evals.run_scoring import Request, evaluate_run
 from KittiBox.training import train as train_cars
 from prepare_data.pipeline import Preparation
 from tensorvision.annotations.face_sets import FaceSet
@@ -86,6 +88,15 @@ def test_a_short_face_run_ends_in_the_recorded_weights(net):
 def test_the_car_run_finds_what_it_found(stored):
     found = CarDetector.load("cars/run").detect(read_rgb("cars/data/KittiBox/training/image_2/000000.png"))
     np.testing.assert_allclose(np.column_stack([found.boxes, found.scores]), stored["cars"], atol=1e-3)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_the_car_runs_shards_merge(release, caplog):
+    """Both releases wrote the result files, and 0.2.0 the records beside them."""
+    ignored = shutil.ignore_patterns("shard-*") if release == "0.1.0" else None
+    results = shutil.copytree(HERE / "car_shards", "results", ignore=ignored)
+    assert evaluate_run("cars/run", Request(results=results, merge=True)).stems == ["000004", "000005"]
+    assert ("nothing says which weights" in caplog.text) == (release == "0.1.0")
 
 
 def repeat_car_run(steps):
