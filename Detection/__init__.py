@@ -30,7 +30,7 @@ def load_detector(
 
     Args:
         weights: "paper", "2017" or "2018", which are downloaded on first use, a folder of weights, or the folder
-            of an ONNX export.
+            of an ONNX export. For checkpoints without `.meta` files, name their published graph: "folder@2018".
         min_face_size: The side of the smallest face to look for, in pixels.
         scale_factor: Each level of the image pyramid is this much the size of the one before.
         thresholds: The score that a face must exceed at PNet, RNet and ONet. By default, the weights' own.

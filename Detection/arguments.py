@@ -13,7 +13,8 @@ def add_weights_argument(parser: argparse.ArgumentParser) -> None:
         "--weights",
         default="paper",
         metavar="paper|2017|2018|DIR",
-        help="a published set, downloaded on first use, a folder of weights, or an ONNX export (default: %(default)s)",
+        help="a published set, downloaded on first use, a folder of weights, or an ONNX export (default: %(default)s). "
+        "DIR@2018 or DIR@2017 names the graph of checkpoints without .meta files",
     )
     parser.add_argument("--last-net", choices=NETS, default=NETS[-1], help="stop the cascade after this net")
 
@@ -58,12 +59,12 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
 def weight_files(weights: str, last_net: str) -> list[Path]:
     """The files that these weights are read from, which no output may replace."""
     from train_models.nets.detector_settings import FILE_NAME
-    from train_models.weights import export_folder, find_weights
+    from train_models.weights import export_folder, find_weights, split_graph
 
     if folder := export_folder(weights):
         return list(folder.glob("?Net.onnx*"))
-    prefixes = [find_weights(weights, net) for net in nets_up_to(last_net)]
-    return [Path(weights, FILE_NAME).expanduser()] + [
+    prefixes = [split_graph(find_weights(weights, net))[0] for net in nets_up_to(last_net)]
+    return [split_graph(weights)[0] / FILE_NAME] + [
         file
         for prefix in prefixes
         for pattern in (f"{glob.escape(prefix.name)}*", "checkpoint")

@@ -1,8 +1,9 @@
-"""One way in for every kind of face weights: a published name, a model folder, a checkpoint or a Caffe model.
+"""Loads face weights of any kind: a published name, a model folder, a checkpoint or a Caffe model.
 
 TensorFlow is imported only for a checkpoint.
 """
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from tensorvision.errors import UserError
 from tensorvision.graphs.export_description import SUFFIXES, require_tensorflow
 from tensorvision.support.files import PathLike, file_digest
-from train_models.nets.architectures import ARCHITECTURES
+from train_models.nets.architectures import published_architecture
 from train_models.nets.caffe_weights import read_caffe_model
 from train_models.nets.detector_settings import DetectorSettings
 from train_models.nets.exported_nets import exported_settings, holds_export, onnx_path
@@ -24,10 +25,11 @@ def load_weights(source: PathLike, net: str) -> NetWeights:
     Args:
         source: "paper", "2017" or "2018", which are downloaded on first use; a folder that holds
             `<net>_landmark/`, `<net>/` or `det{1,2,3}.caffemodel`; a Caffe model; or a checkpoint, as its
-            folder, its prefix or any of its files.
+            folder, its prefix or any of its files. A path may end in "@paper", "@2017" or "@2018", which
+            names the graph of checkpoints that have no `.meta` file.
     """
-    path = find_weights(source, net)
-    weights = _read_caffe(path, net) if path.suffix == ".caffemodel" else _read_checkpoint(path, net)
+    path, graph = split_graph(find_weights(source, net))
+    weights = _read_caffe(path, net) if path.suffix == ".caffemodel" else _read_checkpoint(path, net, graph)
     for name, shape in weights.architecture.variable_shapes().items():
         value = weights.variables.get(name)
         if value is None:
@@ -41,16 +43,24 @@ def load_weights(source: PathLike, net: str) -> NetWeights:
     return weights
 
 
+def split_graph(source: PathLike) -> tuple[Path, str | None]:
+    """A path such as "old@2018" as "old" and "2018". A file or folder that has such a name itself comes first."""
+    path, _, graph = str(source).rpartition("@")
+    if path and graph in PUBLISHED and not os.path.exists(os.path.expanduser(source)):
+        return Path(path).expanduser(), graph
+    return Path(source).expanduser(), None
+
+
 def settings_of(source: PathLike) -> DetectorSettings:
     """What was chosen for a model folder's nets or their export, or else the usual settings."""
     if folder := export_folder(source):
         return exported_settings(folder)
-    return DetectorSettings.read(Path(source).expanduser()) if _is_own(source) else DetectorSettings()
+    return DetectorSettings.read(split_graph(source)[0]) if _is_own(source) else DetectorSettings()
 
 
 def export_folder(source: PathLike) -> Path | None:
     """The source as a path, if it is the folder of an ONNX export."""
-    path = Path(source).expanduser()
+    path = split_graph(source)[0]
     return path if _is_own(source) and holds_export(path) else None
 
 
@@ -65,10 +75,8 @@ def _is_own(source: PathLike) -> bool:
 
 
 def find_weights(source: PathLike, net: str) -> Path:
-    """The Caffe model or checkpoint prefix that `load_weights` reads."""
-    if not _is_own(source):
-        source = published_folder(str(source))
-    path = Path(source).expanduser()
+    """The Caffe model or checkpoint prefix that `load_weights` reads. A prefix keeps the source's "@graph"."""
+    path, graph = split_graph(source) if _is_own(source) else (published_folder(str(source)), None)
     if path.suffix == ".caffemodel":
         return path
     if not path.is_dir():
@@ -85,11 +93,12 @@ def find_weights(source: PathLike, net: str) -> Path:
     require_tensorflow(path)
     from train_models.nets.checkpoint_weights import find_checkpoint_of
 
-    return find_checkpoint_of(net, path)
+    prefix = find_checkpoint_of(net, path)
+    return Path(f"{prefix}@{graph}") if graph else prefix
 
 
 def _read_caffe(path: Path, net: str) -> NetWeights:
-    architecture = ARCHITECTURES[net].with_dense_prelu()
+    architecture = published_architecture("paper", net)
     try:
         variables = read_caffe_model(path, net)
     except ValueError as error:
@@ -102,7 +111,7 @@ def _read_caffe(path: Path, net: str) -> NetWeights:
     return NetWeights(architecture, variables)
 
 
-def _read_checkpoint(prefix: Path, net: str) -> NetWeights:
+def _read_checkpoint(prefix: Path, net: str, graph: str | None) -> NetWeights:
     from train_models.nets.checkpoint_weights import read_checkpoint
 
-    return read_checkpoint(prefix, net)
+    return read_checkpoint(prefix, net, graph)

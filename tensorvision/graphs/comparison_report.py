@@ -1,7 +1,7 @@
-"""The report of a checkpoint beside the port: what was compared, and each difference."""
+"""The report of comparing a checkpoint with the port: what was compared, and each difference."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -67,11 +67,18 @@ class Report:
 
     def publish(self, json_path: PathLike | None) -> int:
         """Print the report, write it as JSON if asked, and give the command's exit status."""
-        to_console = str(json_path) == STANDARD_OUTPUT
-        print(json.dumps(self.to_json()) if to_console else self)
-        if json_path is not None and not to_console:
-            write_json(json_path, self.to_json())
-        return 0 if self.agrees else 1
+        return publish([self], json_path)
+
+
+def publish(reports: Sequence[Report], json_path: PathLike | None) -> int:
+    """`Report.publish` of one report or several. The JSON of several lists them under `reports`."""
+    agrees, each = all(report.agrees for report in reports), [report.to_json() for report in reports]
+    content = {"format_version": FORMAT_VERSION, "agrees": agrees, "reports": each} if each[1:] else each[0]
+    to_console = str(json_path) == STANDARD_OUTPUT
+    print(json.dumps(content) if to_console else "\n\n".join(map(str, reports)))
+    if json_path is not None and not to_console:
+        write_json(json_path, content)
+    return 0 if agrees else 1
 
 
 def compare_variables(stored: Mapping[str, Iterable[int]], built: Mapping[str, Iterable[int]]) -> Section:

@@ -7,8 +7,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from face_models import generation, random_weights, save_model, save_weights
+from face_models import generation, picture, random_weights, save_model, save_weights
 
+from Detection import load_detector
+from Detection.arguments import weight_files
+from prepare_data.mining import Miner
 from tensorvision.errors import UserError
 from train_models.nets.published_weights import PUBLISHED, published_folder
 from train_models.weights import load_weights
@@ -91,6 +94,49 @@ def test_other_mistakes_are_named(model, tmp_path):
     (tmp_path / "PNet-1.meta").unlink()
     with pytest.raises(UserError, match=r"PNet-1\.meta: is missing"):
         load_weights(tmp_path, "PNet")
+
+
+def without_meta(folder):
+    for file in folder.rglob("*.meta"):
+        file.unlink()
+    return folder
+
+
+@pytest.mark.parametrize("name", ["2017", "2018"])
+def test_the_published_checkpoints_load_alike_without_their_meta_files(shared, tmp_path, name):
+    whole = shared / "checkpoints" / name
+    shutil.copytree(whole, tmp_path / "bare", ignore=shutil.ignore_patterns("*.meta"))
+    for net in NETS:
+        assert load_weights(f"{tmp_path}/bare@{name}", net).digest() == load_weights(whole, net).digest()
+
+
+def test_a_named_graph_serves_wherever_weights_are_taken(model, detector, tmp_path):
+    bare = without_meta(shutil.copytree(model, tmp_path / "bare"))
+    assert np.array_equal(load_detector(f"{bare}@2018").detect(picture())[0], detector.detect(picture())[0])
+    assert Miner.find("RNet", [f"{bare}/@2017"]).nets()[0].architecture == generation("PNet", "2017")
+    assert {bare / "detector.json", bare / "PNet_landmark/PNet-2.index"} < set(
+        weight_files(f"{bare}@2018", "PNet")
+    )
+    assert load_weights(f"{bare}/RNet_landmark/RNet-2.index@2018", "RNet").architecture.name == "RNet"
+    # A .meta file comes before the name, and so does a folder that is called so.
+    assert load_weights(f"{model}@2017", "PNet").architecture == generation("PNet", "2018")
+    with pytest.raises(UserError, match=r"meta: is missing.*@2018"):
+        load_weights(bare.rename(tmp_path / "run@2018"), "PNet")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "graph", "cause"),
+    [
+        (generation("RNet", "between"), "2018", "it also has fc1/alphas"),
+        (generation("RNet", "2018"), "paper", "it has no fc1/alphas"),
+        (generation("RNet", "2018").resized(2), "2017", "bbox_fc/weights has the shape"),
+        (generation("PNet", "2018"), "2018", "it has no fc1/weights"),
+    ],
+)
+def test_variables_that_do_not_fit_the_named_graph_are_refused(tmp_path, architecture, graph, cause):
+    save_weights(random_weights(architecture), tmp_path / "net-1")
+    with pytest.raises(UserError, match=f"does not fit RNet's graph @{graph}: {cause}"):
+        load_weights(f"{without_meta(tmp_path)}@{graph}", "RNet")
 
 
 def test_the_pinned_checksums_are_those_of_the_real_files(shared):

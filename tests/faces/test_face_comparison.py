@@ -1,14 +1,21 @@
+import functools
 import json
 import os
 import shutil
 
 import numpy as np
 import pytest
+from car_helpers import call_main
+from face_models import save_model
 
 from tensorvision.errors import UserError
 from tensorvision.graphs import checkpoints
 from tensorvision.tf1 import new_graph, tf
+from train_models import compare_checkpoint as command
+from train_models.mtcnn_model import P_Net
+from train_models.nets.architectures import ARCHITECTURES
 from train_models.nets.checkpoint_weights import weights_of
+from train_models.training.graph import build_training_graph
 from train_models.training.net_comparison import compare_checkpoint
 
 
@@ -88,3 +95,53 @@ def test_the_command_reports_and_exits_by_the_verdict(shared, run_script, tmp_pa
     assert (result.returncode, result.stderr) == (1, "")
     assert "pool1: other pooling: 2x2 VALID in the checkpoint, 2x2 SAME in the port" in result.stdout
     assert json.loads((tmp_path / "report.json").read_text())["agrees"] is False
+
+
+def save_trained(prefix, monkeypatch, names, landmarks=5):
+    """A checkpoint of PNet's whole training graph, with these names for its inputs."""
+    architecture = ARCHITECTURES["PNet"].resized(landmarks=landmarks)
+    with monkeypatch.context() as patch, new_graph(), tf.Session() as sess:
+        patch.setattr("train_models.training.graph.INPUT_NAMES", names)
+        factory = functools.partial(P_Net, architecture=architecture)
+        graph = build_training_graph(factory, "PNet", 12, 12, 0.001, architecture=architecture)
+        sess.run(graph.init_op)
+        return checkpoints.save_checkpoint(graph.saver, sess, prefix)
+
+
+# Two landmarks have the shape of the box offsets, and the usual names may mean something else.
+@pytest.mark.parametrize(
+    ("names", "landmarks"),
+    [(("x", "y", "z", "w"), 5), (("label", "input_image", "landmark_target", "bbox_target"), 2)],
+)
+def test_inputs_are_found_by_their_role(tmp_path, monkeypatch, names, landmarks):
+    report = compare_checkpoint(save_trained(tmp_path / "PNet-1", monkeypatch, names, landmarks))
+    assert differences(report) == ({} if landmarks == 5 else {"Layers": ["2 landmarks instead of 5"]})
+    assert "Losses and accuracy: same (5 compared)" in str(report)
+
+
+def test_a_model_folder_gives_a_report_for_each_net_that_it_has(tmp_path, monkeypatch, capsys):
+    def compare():
+        status = call_main(command, monkeypatch, tmp_path, "--json", "-")
+        return status, json.loads(capsys.readouterr().out)
+
+    with pytest.raises(UserError, match="has no weights for PNet"):
+        compare()
+    shutil.rmtree(save_model(tmp_path) / "PNet_landmark")
+    shutil.rmtree(tmp_path / "RNet_landmark")
+    save_trained(tmp_path / "PNet/PNet-1", monkeypatch, ("x", "y", "z", "w"))
+    status, both = compare()
+    assert (status, both["agrees"], [each["agrees"] for each in both["reports"]]) == (1, False, [True, False])
+    # ONet was saved without its losses, and its heads are compared instead.
+    heads = next(each for each in both["reports"][1]["sections"] if each["title"].startswith("Heads"))
+    assert (heads["compared"], heads["differences"]) == (3, [])
+    shutil.rmtree(tmp_path / "ONet_landmark")
+    assert compare() == (0, both["reports"][0])
+
+
+def test_without_a_meta_file_the_variables_are_compared_with_the_named_graphs(tmp_path, monkeypatch, capsys):
+    prefix = save_trained(tmp_path / "net-1", monkeypatch, ("x", "y", "z", "w"))
+    os.remove(f"{prefix}.meta")
+    with pytest.raises(UserError, match="@2018"):
+        compare_checkpoint(prefix)
+    assert call_main(command, monkeypatch, f"{tmp_path}@2017") == 0
+    assert "Only the variables were compared, by name and shape" in capsys.readouterr().out

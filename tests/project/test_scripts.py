@@ -36,7 +36,7 @@ def test_help_answers_from_any_folder_without_tensorflow(run_script, tmp_path, s
         ("prepare_data/gen_12net_data.py", ["--data", "."], "holds no annotations"),
         ("prepare_data/gen_12net_data.py", ["--shard", "2/2"], "expected I/N"),
         ("prepare_data/gen_landmark_aug_24.py", ["--data", "."], "holds no landmark list"),
-        ("train_models/compare_checkpoint.py", ["PNet-3"], "PNet-3: no such checkpoint"),
+        ("train_models/compare_checkpoint.py", ["PNet-3"], "PNet-3: no such folder or checkpoint"),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(run_script, tmp_path, script, arguments, message):

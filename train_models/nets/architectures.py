@@ -1,7 +1,7 @@
 """The layer tables of PNet, RNet and ONet (Zhang, Zhang, Li and Qiao, 2016), as data.
 
-`ARCHITECTURES` is the 2018 generation of MTCNN-Tensorflow. Other generations and people's edited nets are read from
-their checkpoints by `graph_reading`.
+`ARCHITECTURES` is the 2018 generation of MTCNN-Tensorflow. `graph_reading` reads any other net from its
+checkpoint's graph.
 """
 
 import math
@@ -239,3 +239,17 @@ ARCHITECTURES = {
         landmark_weight=1.0,
     ),
 }
+
+
+def published_architecture(weights: str, net: str) -> Architecture:
+    """The net of the published weights "paper", "2017" or "2018"."""
+    usual = ARCHITECTURES[net]
+    if weights == "2017":
+        trunk = tuple(
+            Pool(layer.name, 3 if (net, layer.name) == ("RNet", "pool2") else 2, "VALID")
+            if isinstance(layer, Pool)
+            else layer
+            for layer in usual.trunk
+        )
+        return replace(usual, trunk=trunk)
+    return usual.with_dense_prelu() if weights == "paper" else usual

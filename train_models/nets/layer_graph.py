@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -55,6 +55,32 @@ class LayerGraph:
                 found.add(node.name)
                 waiting += [] if node.name in ends else self.inputs(node)
         return [node for name, node in self._nodes.items() if name in found]
+
+    def descendants(self, node: tf.NodeDef) -> set[str]:
+        """The names of the nodes that are computed from this one."""
+        found: set[str] = set()
+        waiting = [node]
+        while waiting:
+            new = [each for each in self.consumers(waiting.pop()) if each.name not in found]
+            found.update(each.name for each in new)
+            waiting += new
+        return found
+
+    def targets(self, heads: Sequence[str]) -> list[tf.NodeDef | None]:
+        """For each head, the placeholder that its loss compares it with, if there is one.
+
+        The class head comes first, since the other losses take the labels too.
+        """
+        nodes = [self._nodes[head] for head in heads]
+        after = [self.descendants(node) for node in nodes]
+        taken, targets = {node.name for node in self.ancestors(nodes)}, []
+        for own in after:
+            loss = own.difference(*(other for other in after if other is not own))
+            inputs = self.ancestors(self._nodes[name] for name in loss)
+            new = [node for node in inputs if node.op == "Placeholder" and node.name not in taken]
+            taken.update(node.name for node in new)
+            targets.append(new[0] if new else None)
+        return targets
 
     def variable(self, node: tf.NodeDef) -> tf.NodeDef | None:
         """The variable that a node is, or reads."""

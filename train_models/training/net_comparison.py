@@ -1,10 +1,11 @@
-"""A face checkpoint beside the port: its variables, its graph, the losses that the two give, and its summaries."""
+"""Compares a face checkpoint with the port: its variables, its graph, its losses and its summaries."""
 
 import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -25,22 +26,30 @@ from tensorvision.graphs.structure import describe_nodes, graph_differences, sum
 from tensorvision.support.files import PathLike
 from tensorvision.tf1 import new_graph, tf
 from train_models.mtcnn_model import NET_FACTORIES
-from train_models.nets.architectures import PIXEL_MEAN, PIXEL_SCALE, Architecture
-from train_models.nets.checkpoint_weights import weights_of
+from train_models.nets.architectures import (
+    ARCHITECTURES,
+    PIXEL_MEAN,
+    PIXEL_SCALE,
+    Architecture,
+    published_architecture,
+)
+from train_models.nets.checkpoint_weights import NoCheckpoint, has_own_graph, weights_of
 from train_models.nets.edits import describe_edits
 from train_models.nets.graph_reading import NetInGraph, read_net
-from train_models.nets.layer_graph import shape_of
-from train_models.training.graph import INPUT_NAMES, SCALAR_TAGS, build_training_graph
+from train_models.nets.layer_graph import LayerGraph, shape_of
+from train_models.training.graph import SCALAR_TAGS, build_training_graph
+from train_models.weights import find_weights, split_graph
 
 HEADS_TOLERANCE = 1e-5  # Of a head's largest value, or of 1 if that is more.
 LOSSES = "Losses and accuracy"
 HEAD_NAMES = ("class logits", "box offsets", "landmarks")
+_USUAL_BATCH = 384
 
 Values = dict[str, np.ndarray]
 
 
 def trial_batch(architecture: Architecture, size: int) -> list[np.ndarray]:
-    """A fixed batch with every kind of sample, in the order of `INPUT_NAMES`."""
+    """A fixed batch with every kind of sample: images, labels, box offsets and landmarks."""
     rng, side = np.random.default_rng(0), architecture.side
     return [
         (rng.integers(0, 256, (size, side, side, 3)) - PIXEL_MEAN) / PIXEL_SCALE,
@@ -75,10 +84,14 @@ class _Side:
 
     def _run(self, fetches: dict[str, str], batch: list[np.ndarray]) -> Values:
         # The batch goes straight into the first layer, as the original feeds it in after the colour distortion.
-        inputs = zip([self.net.images, *INPUT_NAMES[1:]], batch, strict=True)
-        feed = variable_feed(self.graph_def, self.stored) | {
-            tensor_name(name): part.astype(np.float32) for name, part in inputs
-        }
+        feed = variable_feed(self.graph_def, self.stored)
+        feed[tensor_name(self.net.images)] = batch[0].astype(np.float32)
+        for target, values in zip(
+            LayerGraph(self.graph_def).targets(self.net.heads), batch[1:], strict=False
+        ):
+            if target is not None:
+                dtype = tf.as_dtype(target.attr["dtype"].type).as_numpy_dtype
+                feed[tensor_name(target.name)] = values.astype(dtype)
         # Initializers are not run here, but whoever uses the checkpoint's own graph would run them.
         initializers = [
             node
@@ -133,27 +146,60 @@ def _without_queues(tags: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
 
 def _batch_size(graph_def: tf.GraphDef) -> int:
     shapes = (shape_of(node) for node in graph_def.node if node.op == "Placeholder")
-    return next((shape[0] for shape in shapes if shape and shape[0] > 0), 384)
+    return next((shape[0] for shape in shapes if shape and shape[0] > 0), _USUAL_BATCH)
 
 
-def compare_checkpoint(path: PathLike) -> Report:
+def _port_graph(architecture: Architecture, batch_size: int) -> tuple[tf.GraphDef, dict[str, list[int]]]:
+    """The port's training graph for this net, and the shapes of its variables."""
+    net = architecture.name
+    with new_graph() as graph:
+        factory = partial(NET_FACTORIES[net], architecture=architecture)
+        build_training_graph(factory, net, batch_size, batch_size, 0.001, architecture=architecture)
+        shapes = {variable.op.name: variable.shape.as_list() for variable in tf.global_variables()}
+    return graph.as_graph_def(), shapes
+
+
+def _compare_without_meta(prefix: Path, graph: str) -> Report:
+    """Only the variables can be compared, with those of the published net that shares most of them."""
+    stored = checkpoints.variable_shapes(prefix)
+    architecture = max(
+        (published_architecture(graph, net) for net in ARCHITECTURES),
+        key=lambda net: len(net.variable_shapes().items() & stored.items()),
+    )
+    variables = compare_variables(stored, _port_graph(architecture, _USUAL_BATCH)[1])
+    others = [Section(title, 0, []) for title in ("Layers", LOSSES, "Summaries")]
+    return Report(f"{prefix} ({architecture.name}, graph {graph}, no .meta file)", [variables, *others])
+
+
+def checkpoints_in(source: PathLike) -> list[Path]:
+    """The checkpoint that detection would take for each net that `source` has, as `find_weights` gives them."""
+    found, causes = [], []
+    for net in ARCHITECTURES:
+        try:
+            found.append(find_weights(source, net))
+        except NoCheckpoint as error:
+            causes.append(error)
+    if not found:
+        raise causes[0]
+    if caffe := [path for path in found if path.suffix == ".caffemodel"]:
+        raise UserError(f"{caffe[0]}: is a Caffe model, and only TensorFlow's checkpoints can be compared")
+    return list(dict.fromkeys(found))
+
+
+def compare_checkpoint(source: PathLike) -> Report:
     """Compare a checkpoint, given as its folder, its prefix or any of its files, with the port's training graph.
 
     The report opens with how the net was edited, if it was. All else is compared with the port's net, edited alike.
     """
+    path, graph = split_graph(source)
     prefix = checkpoints.find_checkpoint(path)
+    if not has_own_graph(prefix, graph) and graph:
+        return _compare_without_meta(prefix, graph)
     stored, own_def = checkpoints.read_variables(prefix), checkpoints.read_meta_graph(prefix).graph_def
     found = read_net(own_def, prefix)
     architecture, net, batch_size = found.architecture, found.architecture.name, _batch_size(own_def)
     edits = describe_edits(architecture) + ["dropout, which the port leaves out"] * bool(found.dropouts)
-    missing = [name for name in INPUT_NAMES if name not in {node.name for node in own_def.node}]
-    if missing and not edits:
-        raise UserError(f"{prefix}.meta: is not a whole MTCNN training graph: it has no {missing[0]}")
-    with new_graph() as graph:
-        factory = partial(NET_FACTORIES[net], architecture=architecture)
-        build_training_graph(factory, net, batch_size, batch_size, 0.001, architecture=architecture)
-        built = {variable.op.name: variable.shape.as_list() for variable in tf.global_variables()}
-    port_def = graph.as_graph_def()
+    port_def, built = _port_graph(architecture, batch_size)
 
     count = len(architecture.layers) + len(architecture.head_widths)
     sections = [Section("Layers", count, edits or _node_differences(own_def, port_def))]
@@ -165,10 +211,9 @@ def compare_checkpoint(path: PathLike) -> Report:
             _Side(port_def, read_net(port_def, prefix), weights),
             trial_batch(architecture, batch_size),
         )
-        if edits:
+        losses = _compare_losses(own, port, batch)
+        if edits or not losses.compared:
             sections.append(_compare_heads(own, port, batch))
-        lacking = Section(LOSSES, 0, [], [f"the checkpoint's graph has no {', '.join(missing)}"])
-        losses = lacking if missing else _compare_losses(own, port, batch)
     variables = compare_variables({name: np.shape(value) for name, value in stored.items()}, built)
     summaries = compare_summaries(*(_without_queues(summary_tags(each)) for each in (own_def, port_def)))
     sections.insert(len(sections) if edits else 0, variables)
