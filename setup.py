@@ -6,6 +6,7 @@ PACKAGES = ("Detection", "KittiBox", "prepare_data", "tensorvision", "train_mode
 
 # The port relies on how TensorFlow builds its graphs, so a new series is tested before it is allowed.
 TENSORFLOW = ">=2.22,<2.23"
+HAS_CUDA = "sys_platform == 'linux' and platform_machine == 'x86_64'"  # No other wheel of TensorFlow has.
 EXPORT = ["ai-edge-litert>=2.4", "tf2onnx>=1.17"]
 TEST = ["hypothesis>=6.150", "pytest>=9.0", "pytest-timeout>=2.4", "pytest-xdist>=3.8"]
 
@@ -34,6 +35,7 @@ setup(
         "pillow-heif>=1.9",
         "platformdirs>=4.3",
         "psutil>=7.0",
+        "pycocotools>=2.0.11",
         "pyyaml>=6.0",
         "requests>=2.32",
         "safetensors>=0.5",
@@ -46,7 +48,7 @@ setup(
     ],
     extras_require={
         "export": EXPORT,
-        "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
+        "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}; {HAS_CUDA}"],
         "test": TEST,
         "dev": [*EXPORT, *TEST, "mypy", "ruff", "types-psutil", "types-PyYAML", "types-requests"],
     },

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike, file_digest, read_json, read_versioned_json
+from tensorvision.support.installation import install_advice
 from tensorvision.support.outputs import check_named, foreign_file
 
 FORMAT_VERSION = 1
@@ -69,9 +70,7 @@ def require_packages(file_format: str) -> None:
     """Refuse a format whose converter or runtime is not installed, before any long work."""
     missing = [name for name in _PACKAGES.get(file_format, ()) if importlib.util.find_spec(name) is None]
     if missing:
-        raise UserError(
-            f'{file_format} needs {" and ".join(missing)}; in the project\'s folder, run: pip install ".[export]"'
-        )
+        raise UserError(f"{file_format} needs {' and '.join(missing)}; {install_advice('export')}")
 
 
 def require_tensorflow(weights: PathLike) -> None:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+from tensorvision.support.installation import install_advice
 from tensorvision.support.parallel import core_count
 from tensorvision.tf1 import tf
 
@@ -34,11 +35,14 @@ def log_device(sess: tf.Session) -> None:
     logger.info("Training on the CPU, with %d %s.", core_count(), "core" if core_count() == 1 else "cores")
     hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if not hidden_on_purpose and (unused := _nvidia_gpus()):
-        advice = (
-            "TensorFlow has no GPU support on native Windows; use WSL 2"
-            if sys.platform == "win32"
-            else 'In the project\'s folder, run: pip install ".[gpu]". TF_CPP_MIN_LOG_LEVEL=0 shows the cause'
-        )
+        if tf.test.is_built_with_cuda():
+            advice = (
+                f"To add NVIDIA's libraries, {install_advice('gpu')}. TF_CPP_MIN_LOG_LEVEL=0 shows the cause"
+            )
+        elif sys.platform == "win32":
+            advice = "TensorFlow has no GPU support on native Windows; use WSL 2"
+        else:
+            advice = "This build of TensorFlow has no CUDA; of its official wheels, only the one for x86-64 Linux has"
         logger.warning(
             "This machine has an NVIDIA GPU that TensorFlow cannot use (%s). %s.", unused[0], advice
         )
