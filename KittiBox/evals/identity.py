@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +14,8 @@ from tensorvision.analyze import LoadedRun
 from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import checkpoint_files
 from tensorvision.hypes import Hypes, storable
-from tensorvision.runs.trust import code_digest
-from tensorvision.support.files import file_digest, fingerprint, read_versioned_json, write_json
+from tensorvision.runs.trust import RELEASED, code_digest
+from tensorvision.support.files import file_digest, fingerprint, read_text, read_versioned_json, write_json
 from tensorvision.support.shards import Shard, require_one_job, shard_identity
 
 FORMAT_VERSION = 1
@@ -51,25 +52,27 @@ def records_in(results: Path, count: int | str = "*") -> set[Path]:
 def write_record(run: LoadedRun, images: Sequence[Path], results: Path, shard: Shard) -> None:
     """Note that the shard's results are complete, and what they were made with."""
     names = result_names(images)
-    identity = shard_identity(shard, names, _setup(run))
+    identity = shard_identity(shard, names, _setups(run)[0])
     record = {"format_version": FORMAT_VERSION, "results": _digest(results, shard.select(names)), **identity}
     write_json(record_path(results, shard), record)
 
 
 def require_whole_job(run: LoadedRun, images: Sequence[Path], results: Path) -> None:
     """Refuse a folder of results whose records are not all the shards of one job, by this run as it is now."""
-    names, setup = result_names(images), _setup(run)
+    names, setups = result_names(images), _setups(run)
     parts = [(file, read_versioned_json(file, FORMAT_VERSION)) for file in sorted(records_in(results))]
     if not parts:  # Release 0.1.0 wrote none.
         logger.warning(f"{results}: nothing says which weights and settings made these results.")
         return
-    require_one_job(parts, names, setup)
+    stored = parts[0][1].get("setup")
+    require_one_job(parts, names, stored if stored in setups else setups[0])
     for file, part in parts:
         if part["results"] != _digest(results, Shard.parse(part["shard"]).select(names)):
             raise UserError(f"{file}: its results have been replaced since; run that shard again")
 
 
-def _setup(run: LoadedRun) -> dict[str, str]:
+def _setups(run: LoadedRun) -> list[dict[str, str]]:
+    """Digests of the weights and settings: with today's plug-ins, then with each released version of them."""
     weights = [file for file in checkpoint_files(run.checkpoint) if file.suffix != ".meta"] or [
         run.checkpoint
     ]
@@ -78,12 +81,18 @@ def _setup(run: LoadedRun) -> dict[str, str]:
         for key, value in storable(run.hypes).items()
         if key not in _KEYS_UNUSED_IN_DETECTION and not key.startswith("_")
     }
-    code = [code_digest(Path(str(run.modules[role].__file__))) for role in ("arch", "objective")]
+    versions = [_versions(Path(str(run.modules[role].__file__))) for role in ("arch", "objective")]
     averaged = bool(run.hypes["solver"].get("average_decay"))
-    return {
-        "weights": fingerprint(sorted(map(file_digest, weights)), averaged),
-        "settings": fingerprint(settings, code),
-    }
+    digest = fingerprint(sorted(map(file_digest, weights)), averaged)
+    return [
+        {"weights": digest, "settings": fingerprint(settings, code)} for code in itertools.product(*versions)
+    ]
+
+
+def _versions(plugin: Path) -> list[str]:
+    """A plug-in's digest and, if it is a stock one, those of its other versions, which detect the same."""
+    own, released = code_digest(plugin), dict(map(str.split, read_text(RELEASED).splitlines()))
+    return [own, *(digest for digest, name in released.items() if name == released.get(own))]
 
 
 def _digest(results: Path, names: Sequence[str]) -> str:
