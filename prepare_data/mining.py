@@ -27,7 +27,7 @@ from train_models.nets.architectures import ARCHITECTURES
 if TYPE_CHECKING:
     from train_models.weights import NetWeights
 
-# A published name or a model folder, or for each net a place of its own.
+# A published name or a model folder, or a path for each net.
 Weights = str | Mapping[str, PathLike]
 
 THRESHOLDS = (0.3, 0.1)
@@ -58,7 +58,7 @@ def hard_samples(pixels: np.ndarray, image: AnnotatedImage, detections: np.ndarr
 
 @dataclass(frozen=True)
 class Miner:
-    """The nets before `net`, by where their weights are, and the settings at which they run."""
+    """Mines hard examples for `net`: the paths of the earlier nets' weights, and the settings that they run at."""
 
     net: str
     sources: Mapping[str, PathLike]

@@ -1,7 +1,7 @@
 """Packs: files that each hold the samples of consecutive images. They are the unit of resuming and of sharding.
 
-`<folder>/<number>.npy` is an array of `sample_dtype`. `<number>.skipped.txt`, if there is one, lists those
-that gave nothing. The folder's name begins with the format's version.
+`<folder>/<number>.npy` is an array of `sample_dtype`. `<number>.skipped.txt`, if there is one, lists the
+images that could not be used. The folder's name begins with the format's version.
 """
 
 import itertools
@@ -49,7 +49,7 @@ def _or_cause(image: AnnotatedImage, work: Callable[[], np.ndarray]) -> np.ndarr
 
 @dataclass(frozen=True)
 class PackFolder:
-    """The packs of `images`. An image's samples depend only on the seed and its place in that list."""
+    """The packs of `images`. An image's samples depend only on the seed and its index in that list."""
 
     folder: Path
     images: Sequence[AnnotatedImage]
@@ -79,7 +79,7 @@ class PackFolder:
     ) -> None:
         """Write those of the shard's packs that are not there yet.
 
-        Only a sampler that `runs_nets` gains from threads. The others would fight over the interpreter's lock.
+        Only a sampler that `runs_nets` gains from threads. The others would only compete for the GIL.
         """
         packs = [path for path in shard.select(self.paths()) if not path.exists()]
         if not packs:
@@ -107,7 +107,7 @@ class PackFolder:
         return _or_cause(image, lambda: stretched(read_bgr(image.path, contents), self.stretch))
 
     def _pictures(self, images: list[AnnotatedImage]) -> Iterator[np.ndarray | str]:
-        """Decoded ahead. The threads take several at once and open no file, so they seldom need the interpreter."""
+        """The images, decoded ahead. A thread takes several and opens no file, so that it seldom needs the GIL."""
         ends = np.cumsum([math.prod(image.size or ()) for image in images])
         cuts = np.flatnonzero(np.diff(ends // _PIXELS_PER_TASK, prepend=-1, append=-1))
         tasks = (

@@ -91,7 +91,7 @@ class Preparation:
         return self.run(self.records_step(net)) / layout.records_folder(net)
 
     def mined_by(self, weights: mining.Weights) -> "Preparation":
-        """The same with other default weights, and without reading anything again."""
+        """A copy with other default weights. It keeps the labels that have been read."""
         other = copy.copy(self)
         other.default_weights = [weights]
         return other

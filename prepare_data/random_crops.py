@@ -64,7 +64,7 @@ def random_backgrounds(
 
 
 def large_enough(boxes: np.ndarray, least_side: int) -> np.ndarray:
-    """Which boxes give samples: those of this longer side, no sliver, that begin inside the image."""
+    """Which boxes give samples: those that start inside the image, are not too thin, and reach `least_side`."""
     size = sizes(boxes)
     return (size.max(1) >= least_side) & (size.min(1) >= _LEAST_SHORTER_SIDE) & (boxes[:, :2] >= 0).all(1)
 

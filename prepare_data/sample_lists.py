@@ -89,7 +89,7 @@ class SampleList:
         """Parse a list, whose crops are looked for below `roots`."""
         numbers: dict[str, int] = {}
         widths = {FACE: 4, PART: 4, BACKGROUND: 0}
-        places = {label: array.array("q") for label in _FIELDS}
+        locations = {label: array.array("q") for label in _FIELDS}
         values = {label: array.array("d") for label in _FIELDS}
         for number, line in enumerate(read_text(path).split("\n"), 1):
             try:
@@ -103,22 +103,27 @@ class SampleList:
                     raise ValueError(f"label {label} takes {width} values, found {len(fields)}")
                 if fields:
                     values[label].fromlist(list(map(float, fields)))
-                places[label].fromlist([number, numbers.setdefault(name, len(numbers)), int(row or -1)])
+                locations[label].fromlist([number, numbers.setdefault(name, len(numbers)), int(row or -1)])
             except ValueError as error:
                 if line.strip():
                     problems.add(f"{path}:{number}", str(error))
 
         widths.setdefault(LANDMARK, 2 * FACE_LANDMARKS)
-        dtype = [("label", "i4"), ("roi", "f4", 4), ("landmark", "f4", widths[LANDMARK]), ("place", "i8", 3)]
-        kinds = [np.zeros(len(places[label]) // 3, dtype) for label in _FIELDS]
+        dtype = [
+            ("label", "i4"),
+            ("roi", "f4", 4),
+            ("landmark", "f4", widths[LANDMARK]),
+            ("location", "i8", 3),
+        ]
+        kinds = [np.zeros(len(locations[label]) // 3, dtype) for label in _FIELDS]
         for kind, (label, field) in zip(kinds, _FIELDS.items(), strict=True):
             width = widths[label]
             kind["label"] = label
-            kind["place"] = np.reshape(places[label], (-1, 3))
+            kind["location"] = np.reshape(locations[label], (-1, 3))
             kind[field][:, :width] = np.reshape(values[label], (len(kind), width))
         targets = np.concatenate(kinds)
         finite = np.isfinite(targets["roi"]).all(axis=1) & np.isfinite(targets["landmark"]).all(axis=1)
-        for number in targets["place"][~finite, 0]:
+        for number in targets["location"][~finite, 0]:
             problems.add(f"{path}:{number}", "a value is not a finite number")
 
         splits = [name.replace("\\", "/").rpartition("/") for name in numbers]
@@ -135,7 +140,7 @@ class SampleList:
         samples = np.zeros(len(targets), sample_dtype(side, targets["landmark"].shape[1] // 2))
         for field in ("label", "roi", "landmark"):
             samples[field] = targets[field]
-        lines, files, rows = targets["place"].T
+        lines, files, rows = targets["location"].T
         loaded = np.ones(len(targets), bool)
         by_file = np.argsort(files, kind="stable")
         bounds = np.flatnonzero(np.diff(files[by_file], prepend=-1, append=-1))

@@ -22,7 +22,7 @@ FACE_MIRROR_ORDER = (1, 0, 2, 4, 3)
 
 
 def mirror_order(points: int | None, swaps: Sequence[Sequence[int]] | None) -> tuple[int, ...] | None:
-    """Which point each becomes in a mirror, from pairs that are counted from 1; None if that is not known."""
+    """The landmarks' order after mirroring, from `swaps` of points numbered from 1. None if it is not known."""
     if swaps is None or points is None:
         return FACE_MIRROR_ORDER if points in (None, FACE_LANDMARKS) else None
     named = [point for pair in swaps for point in pair]
@@ -58,7 +58,7 @@ def cut_samples(
 
 
 def boxes_of(image: AnnotatedImage) -> tuple[np.ndarray, np.ndarray]:
-    """The image's N×4 boxes, and which of them are examples. The others are only kept out of the background."""
+    """The image's N×4 boxes, and a mask of those to learn. The others are only kept out of the negatives."""
     boxes = np.array([label.box for label in image.labels], float).reshape(-1, 4)
     return boxes, np.array([not label.ignored for label in image.labels], bool)
 

@@ -45,7 +45,7 @@ class Source:
         return np.reshape([label.box for label in labels if not label.ignored], (-1, 4))
 
     def require_boxes_for_squares(self, stretch: float) -> None:
-        """Count the boxes that no square window can be a sample of, and refuse if that is all of them."""
+        """Log how many boxes are too small or too oblong for a square sample, and refuse if all are."""
         boxes = self.examples(stretch)
         sizes = np.sort(boxes[:, 2:] - boxes[:, :2] + 1)
         # The square that overlaps a box most has the box's area.

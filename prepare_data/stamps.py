@@ -17,7 +17,7 @@ _IMAGES_PER_TASK = 100
 
 
 def images_fingerprint(images: Sequence[AnnotatedImage]) -> str:
-    """Changes with any image's bytes or labels, but not with where the set is kept or how it is written down."""
+    """Changes with any image's bytes or labels, but not with the set's path or label format."""
 
     def of_run(start: int) -> str:
         return fingerprint(

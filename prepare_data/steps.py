@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 class MissingInput(UserError):
-    """What a step starts from is not there. `source` is the fingerprint of the images, if only the rest is missing."""
+    """A step lacks an input. If it has its images and lacks only weights, `source` is their fingerprint."""
 
     source: str | None = None
 
@@ -65,7 +65,7 @@ class Step:
         return {**(stamp.settings if stamp else {}), **given}
 
     def ready_folder(self, data: Path, work: Path) -> Path | None:
-        """The folder whose outputs are the user's own, and are what is to be used."""
+        """The folder that holds outputs made elsewhere, if those are to be used as they are."""
         if self.named and self.is_users_own(work):
             raise UserError(
                 f"{work / self.outputs[0]}: was made elsewhere, and not from {' and '.join(self.named)}; "
@@ -76,7 +76,7 @@ class Step:
     def _earlier_folder(
         self, missing: MissingInput, data: Path, work: Path, data_is_named: bool
     ) -> Path | None:
-        """The folder whose finished outputs will do without their inputs, since they are of the data that is meant."""
+        """The folder with finished outputs of the requested data, for use when the inputs are no longer there."""
         for folder in (work, data):
             stamp = Stamp.read(folder, self.name)
             if stamp is None or not stamp.is_finished(folder):

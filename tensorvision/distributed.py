@@ -32,7 +32,7 @@ _SILENCE_SECONDS = 3600
 
 @dataclass(eq=False)
 class Cluster:
-    """This process's place among the workers. Every worker must make the same calls in the same order."""
+    """The workers' addresses, and this process's index. Every worker must make the same calls in the same order."""
 
     addresses: Sequence[str] = ()
     index: int = 0
@@ -129,7 +129,7 @@ class Cluster:
         return self.session(graph=tf.Graph())
 
     def sum(self, value: np.ndarray, patient: bool = False) -> np.ndarray:
-        """The sum over the workers of a float or integer array. If `patient`, it waits for as long as they live."""
+        """The sum over the workers of a float or integer array. If `patient`, there is no timeout."""
         if self.size == 1:
             return value
         kind = (value.dtype, value.shape, patient)
@@ -184,7 +184,7 @@ class Cluster:
     def _watch_peers(self) -> None:
         """End the process if a worker that it depends on has gone.
 
-        A collective op that is waiting for its own part to be fetched never notices, and cannot be interrupted.
+        A collective op that waits for a dead worker to fetch its data never fails, and cannot be interrupted.
         """
         misses = 0
         while misses < _MISSED_PROBES:

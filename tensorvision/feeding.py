@@ -1,4 +1,4 @@
-"""Threads that fill the input queues, such that their failure stops the run instead of starving it."""
+"""Threads that fill the input queues. If one fails, the run stops instead of waiting for data."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a run tells its user: the log lines, TensorBoard's events and the evaluation's pictures."""
+"""A run's reports: the log lines, TensorBoard's events and the evaluation's pictures."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ class Reporter:
         self._seconds, self._steps = 0.0, 0
 
     def batch_figures(self, figures: Figures, log: bool) -> dict[str, Figures]:
-        """Take in the objective's figures of one batch, and give them raw and smoothed."""
+        """The objective's figures of one batch, raw and smoothed. It updates the smoother."""
         kinds = {"raw": figures, "smooth": _smoothed(self._batch_smoother, figures)}
         for kind, pairs in kinds.items() if log and figures else ():
             print_in_one_line((name for name, _ in pairs), (value for _, value in pairs), f"({kind})")

@@ -1,4 +1,4 @@
-"""What happens at which step of training."""
+"""The steps at which a run logs, writes summaries, evaluates and saves."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ TRAIN, DISPLAY, WRITE = range(3)
 
 @dataclass(frozen=True)
 class Schedule:
-    """The hypes' cadences. Steps run from 0 to ``max_steps - 1``."""
+    """The hypes' intervals, in steps. Steps run from 0 to ``max_steps - 1``."""
 
     max_steps: int
     display_iter: int
@@ -36,7 +36,7 @@ class Schedule:
         return cls(hypes["solver"]["max_steps"], display, write, evaluate, save, image)
 
     def is_due(self, step: int, interval: int) -> bool:
-        """Whether work that skips step 0, but not the last, is to be done after ``step``."""
+        """Whether ``step`` is the last one, or a multiple of ``interval`` other than 0."""
         return (step % interval == 0 and step > 0) or step == self.max_steps - 1
 
     def purposes(self, step: int) -> list[int]:

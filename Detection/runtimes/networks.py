@@ -18,7 +18,7 @@ Heads = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 @runtime_checkable
 class Net(Protocol):
-    """What runs a net. `architecture` is None for a user's own factory."""
+    """A net that can be run. `architecture` is None for a user's own factory."""
 
     @property
     def architecture(self) -> Architecture | None: ...
@@ -39,14 +39,14 @@ def normalise(pixels: np.ndarray) -> np.ndarray:
 
 
 def unknown_landmarks(like: np.ndarray, count: int) -> np.ndarray:
-    """The third head of a net that was not trained to give these landmarks, beside another head of it."""
+    """NaN for `count` untrained landmarks, with the leading axes of the head `like`."""
     return np.full((*like.shape[:-1], 2 * count), np.nan, np.float32)
 
 
 class OnnxNet:
     """One of the three nets as an ONNX model. Each call runs on the calling thread alone.
 
-    A model that was `edited` after its export may still carry a scanner, which is then that of another net.
+    If the model was `edited` after its export, its embedded scanner no longer matches it, and is not used.
     """
 
     def __init__(self, architecture: Architecture, model: bytes | Path, edited: bool = False) -> None:
@@ -61,9 +61,9 @@ class OnnxNet:
         return self.completed(self._sessions.run(self._outputs, {INPUT: inputs}))
 
     def scan(self, image: np.ndarray, threshold: float) -> list[np.ndarray]:
-        """PNet on one uint8 image: the K×2 rows and columns of some cells, and each of their heads that is trained.
+        """PNet on one uint8 image: the K×2 rows and columns of candidate cells, and their trained heads.
 
-        They include all the cells that score above the threshold.
+        Every cell that scores above the threshold is among them, and some others may be.
         """
         if self._scanner:
             inputs = {PIXELS: image[None], THRESHOLD: np.array(threshold, np.float32)}
@@ -74,15 +74,15 @@ class OnnxNet:
         return [np.argwhere(faces), *(each[0, faces] for each in maps)]
 
     def completed(self, heads: list[np.ndarray]) -> Heads:
-        """With unknown landmarks, if they are not trained."""
+        """All three heads, with NaN for the landmarks if the model has none."""
         return heads[0], heads[1], heads[2] if heads[2:] else unknown_landmarks(heads[0], self.landmarks)
 
 
 class LeanNet(OnnxNet):
-    """Weights that are in memory, made into an ONNX model there."""
+    """An `OnnxNet` that is built in memory from weights."""
 
     def __init__(self, weights: NetWeights) -> None:
-        # It takes longer to import than an export takes to detect.
+        # Imported late, since onnx is slow to import and an export does not need it.
         from Detection.runtimes.onnx_graph import net_model
 
         super().__init__(weights.architecture, net_model(weights).SerializeToString())

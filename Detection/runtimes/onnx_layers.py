@@ -1,8 +1,8 @@
 """The face nets' layers in standard ONNX ops, arranged so that ONNX Runtime runs them fast.
 
-Its convolutions work on blocks of channels, and other ops take a slow way round unless they know that layout. PRelu
-does not, so it is spelt in ops that do. No weight is changed, and PNet rounds as the training graph does, since
-among its thousands of candidates some have nearly equal scores, and must keep their order.
+Its convolutions keep channels in blocks of 16, and an op that does not support that layout costs two reorderings. PRelu
+is such an op, so it is built from others. No weight is changed. PNet rounds as the training graph does, since among its
+thousands of candidates some have nearly equal scores, and must keep their order.
 """
 
 from collections.abc import Sequence
@@ -43,15 +43,15 @@ def _window(layer: Conv | Pool) -> dict[str, Any]:
 
 
 class Graph:
-    """Nodes in the making. `channels` are those of the latest layer, with any that only fill up its last block.
+    """Builds an ONNX graph. `channels` is the width of the latest layer, padded to whole blocks.
 
-    A `portable` graph takes slightly slower ways where OpenCV 4 would lose track of a size that is free.
+    A `portable` graph uses slightly slower ops where OpenCV 4 cannot infer a dynamic shape.
     """
 
     def __init__(self, weights: NetWeights, portable: bool = True) -> None:
         self.portable = portable
         self.name, self.variables = weights.architecture.name, weights.variables
-        self.rounds_alike = self.name == "PNet"
+        self.rounds_as_trained = self.name == "PNet"
         self.side = None if self.name == "PNet" else weights.architecture.side
         self._head_names = weights.architecture.heads[: 2 + weights.has_landmarks]
         self.nodes: list[onnx.NodeProto] = []
@@ -82,7 +82,7 @@ class Graph:
         return self.variables[f"{name}/weights"], self.variables[f"{name}/biases"]
 
     def heads(self) -> list[Parameters]:
-        """Untrained landmarks are left out."""
+        """Each head's weights and biases. Untrained landmarks are left out."""
         return list(map(self.parameters, self._head_names))
 
     def kernel(self, weights: np.ndarray) -> np.ndarray:
@@ -108,7 +108,7 @@ class Graph:
     def convolution(self, net: str, layer: Conv, weights: np.ndarray, biases: np.ndarray) -> str:
         kernel, window = self.kernel(weights), _window(layer)
         if self.channels < BLOCK and layer.padding == "VALID":
-            # A few channels go side by side in the rows of one. That is faster, and sums in TensorFlow's order.
+            # With few channels, H×W×C is taken as one channel of H×WC. That is faster, and sums in TensorFlow's order.
             net = self._as_one_channel(net)
             kernel = kernel.transpose(0, 2, 3, 1).reshape(len(kernel), 1, layer.kernel, -1)
             window = {key: [rows, columns * self.channels] for key, (rows, columns) in window.items()}
@@ -185,16 +185,16 @@ class Graph:
         if pool and layer.channels < BLOCK and layer.channels + (slopes < 0).sum() <= BLOCK:
             return self._narrow_prelu(net, layer, pool, slopes)
         net = self.convolution(net, layer, *self.parameters(layer.name))
-        # What never falls can wait until after the pool, where there are fewer values.
+        # Without negative slopes a PReLU commutes with the max pool, after which there are fewer values.
         if (slopes >= 0).all():
             net, pool = self.pool(net, pool), None
         below_zero = self.add("Relu", self.scaled(net, -np.ones(layer.channels)))
         # The first form takes one more pass over the values.
-        rest, factors = (self.add("Relu", net), -slopes) if self.rounds_alike else (net, 1 - slopes)
+        rest, factors = (self.add("Relu", net), -slopes) if self.rounds_as_trained else (net, 1 - slopes)
         return self.pool(self.add("Add", self.scaled(below_zero, factors), rest), pool)
 
     def _narrow_prelu(self, net: str, layer: Conv, pool: Pool, slopes: np.ndarray) -> str:
-        """After the pool, a channel at a time. For each slope below 0, a spare channel pools -x."""
+        """The PReLU after its pool, channel by channel. A negative slope needs max(-x), which a spare channel pools."""
         falling = np.flatnonzero(slopes < 0)
         doubled = (np.concatenate([each, -each[..., falling]], -1) for each in self.parameters(layer.name))
         net = self.pool(self.convolution(net, layer, *doubled), pool)

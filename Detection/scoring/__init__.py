@@ -1,1 +1,1 @@
-"""The face benchmarks: WIDER FACE, FDDB and landmark error, each by its own protocol."""
+"""Scoring a cascade: on any labelled set, on WIDER FACE and FDDB by their protocols, and by landmark error."""

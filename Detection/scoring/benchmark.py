@@ -1,4 +1,4 @@
-"""What every benchmark offers, and running a detector over one."""
+"""The interface of a benchmark, and running a detector over its images."""
 
 import logging
 from collections.abc import Mapping

@@ -38,7 +38,7 @@ class Fddb:
             )
         scores, gains = np.concatenate(score_lists), np.concatenate(gain_lists)
         order = np.argsort(-scores, kind="stable")
-        # A threshold cannot part equal scores.
+        # Detections of equal score pass a threshold together, so they give one point of the curve.
         ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
         true = np.append(0, np.cumsum(gains[order])[ends])
         false = np.append(0, ends + 1) - true
@@ -117,7 +117,7 @@ def ellipse_overlaps(boxes: np.ndarray, ellipses: np.ndarray, size: tuple[int, i
 
 
 def _gains(overlaps: np.ndarray) -> np.ndarray:
-    """How many faces each further detection adds, when those so far are matched for the most overlap in all."""
+    """The true positives that each detection adds. Each prefix is matched anew, for the highest total IoU."""
     found = [0]
     for count in range(1, len(overlaps) + 1):
         matching = linear_sum_assignment(overlaps[:count], maximize=True)

@@ -1,4 +1,4 @@
-"""One machine's share of a benchmark's detections, as a file, and joining such files."""
+"""Saving one shard of a benchmark's detections, and merging the shards."""
 
 import json
 import math

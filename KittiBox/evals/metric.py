@@ -30,7 +30,7 @@ RULES = {
     "bundled": "the original's evaluator: a low detection can be false",
     "later": "the later KITTI kits: a detection below the least height, or a label of just that, is ignored",
 }
-# The rule that each average is published by: ap41 in the original's logs, and the others in papers.
+# The rule behind each average's published figures: ap41 is in the original's logs, and the others in papers.
 USUAL_RULES = {"ap41": "bundled", "ap40": "later", "ap11": "later"}
 NEUTRAL_TYPES = {"car": "van", "pedestrian": "person_sitting"}
 IGNORED_TYPE = "dontcare"
@@ -93,7 +93,7 @@ class Matches:
         overlap = overlap or least_overlap(name)
         # For each frame with a match: its labels in file order, each with its detections by falling IoU.
         self._matches: list[dict[int, list[int]]] = []
-        facts, boxes, scores, ignored = (
+        attributes, boxes, scores, in_dont_care = (
             [np.zeros((0, 4))],
             [np.zeros((0, 4))],
             [np.zeros(0)],
@@ -101,17 +101,17 @@ class Matches:
         )
         first_label = first_detection = 0
         for truth, found in zip(labels, detections, strict=True):
-            own, mine = truth.types == name, found.types == name
-            playing = own | (truth.types == NEUTRAL_TYPES.get(name, name))
+            own, detected = truth.types == name, found.types == name
+            relevant = own | (truth.types == NEUTRAL_TYPES.get(name, name))
             heights = truth.boxes[:, 3] - truth.boxes[:, 1]
-            facts.append(np.column_stack([own, heights, truth.occlusion, truth.truncation])[playing])
-            boxes.append(found.boxes[mine])
-            scores.append(found.scores[mine])
+            attributes.append(np.column_stack([own, heights, truth.occlusion, truth.truncation])[relevant])
+            boxes.append(found.boxes[detected])
+            scores.append(found.scores[detected])
 
             shared, areas = intersection(truth.boxes, boxes[-1]), area(boxes[-1])
             with np.errstate(divide="ignore", invalid="ignore"):  # boxes of no area match nothing
-                ignored.append((shared[truth.types == IGNORED_TYPE] / areas > overlap).any(axis=0))
-                iou = (shared / (area(truth.boxes)[:, None] + areas - shared))[playing]
+                in_dont_care.append((shared[truth.types == IGNORED_TYPE] / areas > overlap).any(axis=0))
+                iou = (shared / (area(truth.boxes)[:, None] + areas - shared))[relevant]
             rows, columns = np.nonzero(iou > overlap)
             if len(rows):
                 order = np.lexsort((-iou[rows, columns], rows))
@@ -121,8 +121,8 @@ class Matches:
             first_label += len(iou)
             first_detection += len(areas)
 
-        self._facts, self._scores = np.concatenate(facts), np.concatenate(scores)
-        self._ignored = np.concatenate(ignored)
+        self._attributes, self._scores = np.concatenate(attributes), np.concatenate(scores)
+        self._in_dont_care = np.concatenate(in_dont_care)
         self._heights = np.abs(np.diff(np.concatenate(boxes)[:, 1::2]))[:, 0]
 
     def score(self, rule: str) -> ClassScore:
@@ -131,70 +131,73 @@ class Matches:
             raise ValueError(f"The rule must be one of {', '.join(RULES)}, not {rule!r}.")
         curves, counts = [], []
         for difficulty in DIFFICULTIES:
-            counting, excused = self._roles(difficulty, rule)
-            counts.append(int(counting.sum()))
-            thresholds = _thresholds(self._true_scores(counting, excused), counts[-1])
-            true, false = self._true_and_false(thresholds, counting, excused)
+            counted, too_low = self._masks(difficulty, rule)
+            counts.append(int(counted.sum()))
+            thresholds = _thresholds(self._true_scores(counted, too_low), counts[-1])
+            true, false = self._true_and_false(thresholds, counted, too_low)
             precision = np.zeros(POINTS)
             precision[: len(thresholds)] = true / np.maximum(true + false, 1)
             curves.append(np.maximum.accumulate(precision[::-1])[::-1])
         return ClassScore(np.array(curves), counts)
 
     def mistakes(self) -> int:
-        """The missed labels and the false detections of any score, on moderate by the later rule."""
-        counting, excused = self._roles(DIFFICULTIES[1], "later")
-        (true,), (false,) = self._true_and_false([-np.inf], counting, excused)
-        return int(counting.sum() - true + false)
+        """The number of misses and false positives of any score, on moderate by the later rule."""
+        counted, too_low = self._masks(DIFFICULTIES[1], "later")
+        (true,), (false,) = self._true_and_false([-np.inf], counted, too_low)
+        return int(counted.sum() - true + false)
 
-    def _roles(self, difficulty: Difficulty, rule: str) -> tuple[np.ndarray, np.ndarray]:
-        """Which labels count, the others being neutral, and which detections are excused."""
-        own, height, occlusion, truncation = self._facts.T
-        counting = (
+    def _masks(self, difficulty: Difficulty, rule: str) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the labels that count at this difficulty, and of the detections that are ignored as too low."""
+        own, height, occlusion, truncation = self._attributes.T
+        counted = (
             (own == 1)
             & (height > difficulty.least_height if rule == "later" else height >= difficulty.least_height)
             & (occlusion <= difficulty.most_occlusion)
             & (truncation <= difficulty.most_truncation)
         )
-        return counting, self._heights < (difficulty.least_height if rule == "later" else -np.inf)
+        return counted, self._heights < (difficulty.least_height if rule == "later" else -np.inf)
 
-    def _true_scores(self, counting: np.ndarray, excused: np.ndarray) -> list[float]:
-        """The scores that counting labels take, when each label takes its free match of highest score."""
+    def _true_scores(self, counted: np.ndarray, too_low: np.ndarray) -> list[float]:
+        """The true positives' scores, when each label in turn takes its unmatched candidate of highest score."""
         scores, taken, result = self._scores.tolist(), set(), []
         for frame in self._matches:
-            for label, options in frame.items():
-                free = [detection for detection in sorted(options) if detection not in taken]
+            for label, candidates in frame.items():
+                free = [detection for detection in sorted(candidates) if detection not in taken]
                 if free:
                     best = max(free, key=scores.__getitem__)
                     taken.add(best)
-                    if counting[label] and not excused[best]:
+                    if counted[label] and not too_low[best]:
                         result.append(scores[best])
         return result
 
     def _true_and_false(
-        self, thresholds: list[float], counting: np.ndarray, excused: np.ndarray
+        self, thresholds: list[float], counted: np.ndarray, too_low: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of true and of false detections at each of the falling ``thresholds``."""
-        levels = np.searchsorted(
-            -np.array(thresholds), -self._scores
-        )  # the first threshold that each reaches
-        liable = ~(excused | self._ignored)  # false, unless a label takes it
+        """The numbers of true and of false positives at each of the falling ``thresholds``."""
+        # The first threshold that each detection reaches.
+        levels = np.searchsorted(-np.array(thresholds), -self._scores)
+        can_be_false = ~(too_low | self._in_dont_care)  # false, unless a label takes it
         # Changes from one threshold to the next. A frame's assignment changes only where a match comes in.
-        false = np.bincount(levels[liable], minlength=len(thresholds) + 1).tolist()
+        false = np.bincount(levels[can_be_false], minlength=len(thresholds) + 1).tolist()
         true = [0] * len(false)
-        level_of, is_liable, is_excused, counts = (a.tolist() for a in (levels, liable, excused, counting))
+        level_of, may_be_false, is_too_low, counts = (
+            a.tolist() for a in (levels, can_be_false, too_low, counted)
+        )
         for frame in self._matches:
-            hits_before = spared_before = 0
-            for level in sorted({level_of[detection] for options in frame.values() for detection in options}):
+            hits_before = matched_before = 0
+            for level in sorted(
+                {level_of[detection] for candidates in frame.values() for detection in candidates}
+            ):
                 taken: set[int] = set()
                 hits = 0
-                for label, options in frame.items():
-                    free = [d for d in options if level_of[d] <= level and d not in taken]
+                for label, candidates in frame.items():
+                    free = [d for d in candidates if level_of[d] <= level and d not in taken]
                     if free:
-                        best = next((d for d in free if not is_excused[d]), min(free))
+                        best = next((d for d in free if not is_too_low[d]), min(free))
                         taken.add(best)
-                        hits += counts[label] and not is_excused[best]
-                spared = sum(is_liable[detection] for detection in taken)
+                        hits += counts[label] and not is_too_low[best]
+                matched = sum(may_be_false[detection] for detection in taken)
                 true[level] += hits - hits_before
-                false[level] -= spared - spared_before
-                hits_before, spared_before = hits, spared
+                false[level] -= matched - matched_before
+                hits_before, matched_before = hits, matched
         return np.cumsum(true)[:-1], np.cumsum(false)[:-1]

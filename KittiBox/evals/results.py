@@ -23,7 +23,7 @@ def result_names(images: Sequence[Path]) -> list[str]:
 
 
 def write_result(path: Path, found: Detections, class_names: Sequence[str]) -> None:
-    """Write a row for each detection, in the form that KITTI's server takes. Unused fields have the kit's marks."""
+    """Write a row for each detection, as KITTI's server takes it. Unused fields have its kit's defaults."""
     rows = (
         f"{'_'.join(class_names[number - 1].split())} -1 -1 -10 {x1:f} {y1:f} {x2:f} {y2:f} "
         f"-1 -1 -1 -1000 -1000 -1000 -10 {score:f}\n"

@@ -37,7 +37,7 @@ FRAMES_WITH_RESULTS = "results"
 
 @dataclass(frozen=True)
 class Scores:
-    """Each class's score, by its name in lower case."""
+    """The scores of a set of frames. ``by_rule`` has, for each rule, each class's by its name in lower case."""
 
     by_rule: dict[str, dict[str, ClassScore]]
     rules: dict[str, str]  # of each kind of average
@@ -91,7 +91,7 @@ class Scores:
         return self.iou or least_overlap(name)
 
     def notes(self) -> list[str]:
-        """The rules, and warnings: of the leaking split, and of each class with too few labels to reach an AP of 1."""
+        """The rules used, and warnings of the leaking split and of classes with too few labels for an AP of 1."""
         notes = [f"Frames: {len(self.stems)}."]
         for rule in self.by_rule:
             kinds = ", ".join(kind for kind, own in self.rules.items() if own == rule)

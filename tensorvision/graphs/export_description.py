@@ -1,4 +1,4 @@
-"""What is exported, and the formats that it can take. TensorFlow is not needed."""
+"""The export formats, and the description that is saved beside a model. TensorFlow is not needed."""
 
 import importlib.util
 from collections.abc import Callable, Mapping, Sequence
@@ -35,7 +35,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Sample:
-    """An input, the checkpoint's outputs for it, and how far a change in the input's last bit moves those.
+    """A test input and the checkpoint's outputs. `rounding` is how far they move if the input's last bit changes.
 
     A deep net with per-image batch statistics magnifies `rounding` so much that no two runtimes agree closely.
     """

@@ -1,4 +1,4 @@
-"""Running a part of someone else's graph. A graph can write files, so only plain arithmetic is ever run."""
+"""Runs a part of an untrusted graph. A graph can write files, so only plain arithmetic is ever run."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

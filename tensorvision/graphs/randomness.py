@@ -1,7 +1,7 @@
 """Random numbers that follow from the seed and the step alone.
 
 TensorFlow's random ops keep a counter that no checkpoint holds, so a resumed run would draw other dropout
-masks and colours than an unbroken one. Feeding those ops' outputs cures that and leaves the graph as it is.
+masks and colours than an unbroken one. Feeding those ops' outputs avoids that and leaves the graph as it is.
 """
 
 from __future__ import annotations

@@ -23,7 +23,7 @@ RENAMED_OPS = {"Add": "AddV2", "Gather": "GatherV2", "BatchMatMul": "BatchMatMul
 class GraphException:
     """The nodes whose whole names match `nodes` may be absent, added or different.
 
-    What consumes them must still be reached by the same nodes through them, unless they are `opaque`.
+    Unless they are `opaque`, their consumers must still depend on the same other nodes through them.
     """
 
     reason: str
@@ -131,7 +131,7 @@ def _attribute_differences(wanted: Mapping[str, Any], found: Mapping[str, Any]) 
 def graph_differences(
     expected_nodes: Iterable[Node], actual_nodes: Iterable[Node], exceptions: Sequence[GraphException]
 ) -> list[str]:
-    """One line for each difference that `exceptions` does not excuse."""
+    """One line for each difference that `exceptions` does not allow."""
     expected, actual = _Graph(expected_nodes, exceptions), _Graph(actual_nodes, exceptions)
     differences = []
     for name, wanted in expected.nodes.items():

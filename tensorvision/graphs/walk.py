@@ -1,4 +1,4 @@
-"""What a set of tensors depends on."""
+"""The ops and variables that tensors depend on."""
 
 from __future__ import annotations
 

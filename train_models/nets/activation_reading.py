@@ -1,4 +1,4 @@
-"""Which activation lies between two layers. People spell one in many ways, so it is known by its values."""
+"""Identifies the activation between two layers by its results on test values, as graphs spell one in many ways."""
 
 import re
 from collections.abc import Callable
@@ -49,9 +49,9 @@ _SAME_VALUES = ("Identity", "Reshape", "Squeeze", "ReadVariableOp")
 
 
 def read_activation(graph: LayerGraph, start: tf.NodeDef, end: tf.NodeDef) -> tuple[str, float, str | None]:
-    """What makes `end` of `start`: the activation's name, a leaky ReLU's slope, and a PReLU's variable.
+    """The activation from `start` to `end`: its name, a leaky ReLU's slope, and a PReLU's variable.
 
-    Dropout is passed over, since it acts in training alone.
+    Dropout is skipped, since it acts only in training.
     """
     known, learnt = {start.name: _PROBE}, []
 

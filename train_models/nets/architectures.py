@@ -136,7 +136,7 @@ class Architecture:
         )
 
     def stored_form(self) -> str:
-        """The text that stored digests are taken of. It is a format, and must not follow changes to these classes."""
+        """The text that goes into stored digests. It is a file format, and stays the same if these classes change."""
         heads = ", ".join(f"'{head}'" for head in self.heads)
         dense = [(each.name, each.channels, each.activation, each.slope) for each in self.dense or ()]
         units, activation = dense[0][1:3] if dense else (None, "relu")

@@ -29,7 +29,7 @@ def describe_edits(found: Architecture) -> list[str]:
         alike = (pair for pair in zip(found.layers, map(by_name.get, names), strict=True))
         pairs = [(own, port) for own, port in alike if port and type(own) is type(port)]
 
-    places = defaultdict(list)
+    layers_by_edit = defaultdict(list)
     for own, port in pairs:
         if isinstance(own, Pool) and isinstance(port, Pool):
             if _pooling(own) != _pooling(port):
@@ -38,8 +38,8 @@ def describe_edits(found: Architecture) -> list[str]:
                 )
         elif not isinstance(own, Pool) and not isinstance(port, Pool):
             for edit in _layer_edits(own, port):
-                places[edit].append(short(own.name))
-    edits += (f"{edit}, in {', '.join(layers)}" for edit, layers in places.items())
+                layers_by_edit[edit].append(short(own.name))
+    edits += (f"{edit}, in {', '.join(layers)}" for edit, layers in layers_by_edit.items())
 
     heads = list(map(short, found.head_widths))
     if (found.dense is None) != (usual.dense is None):

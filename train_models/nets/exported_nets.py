@@ -42,7 +42,7 @@ def describe_net(architecture: Architecture, settings: DetectorSettings) -> dict
 
 
 def exported_architecture(folder: Path, net: str) -> Architecture:
-    """Descriptions without one are of the usual nets, whose generations a detector treats alike."""
+    """An exported net's layers. A description that has none is of a standard net, and 2018's serves for all those."""
     fields = read_description(onnx_path(folder, net)).get("architecture")
     if fields is None:
         return ARCHITECTURES[net]

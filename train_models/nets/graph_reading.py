@@ -33,7 +33,7 @@ class NetInGraph:
 
 
 def read_net(graph_def: tf.GraphDef, prefix: Path) -> NetInGraph:
-    """The net in the graph of the checkpoint `prefix`, or a `UserError` that names the first layer that is amiss."""
+    """The net in the graph of the checkpoint `prefix`, or a `UserError` that names the first unsupported layer."""
     try:
         return _Reader(LayerGraph(graph_def)).read(prefix)
     except UserError as error:
@@ -41,7 +41,7 @@ def read_net(graph_def: tf.GraphDef, prefix: Path) -> NetInGraph:
 
 
 def net_named_in(text: str) -> str | None:
-    """The net that a name such as "PNet-30" or "my_o_net" speaks of."""
+    """The net in a name such as "PNet-30" or "my_o_net", if there is one."""
     match = re.search("(?<![a-z])([pro])[_-]?net", text, re.IGNORECASE)
     return f"{match[1].upper()}Net" if match else None
 
@@ -192,7 +192,7 @@ class _Reader:
         sides = next((shape for shape in shapes if min(shape) > 0), None)
         if sides and (architecture.dense is not None or set(map(architecture.cells_along, sides)) == {1}):
             return self.square(first, "input", sides)
-        # The graph is one for whole images.
+        # The graph takes whole images, so the side is that of the window which gives one cell.
         fitting = [side for side in range(1, _LARGEST_SIDE) if architecture.cells_along(side) == 1]
         if architecture.dense is not None or not fitting:
             raise self.misfit(first, "the graph does not say how large the input is")

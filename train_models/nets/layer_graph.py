@@ -1,4 +1,4 @@
-"""A checkpoint's graph seen as layers: which they are, and what lies between them. Nothing in it is run."""
+"""Finds the layers in a checkpoint's graph, and the nodes between them. Nothing in it is run."""
 
 import re
 from collections import defaultdict
