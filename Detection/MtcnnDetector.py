@@ -1,6 +1,6 @@
 """The MTCNN cascade, following MTCNN-Tensorflow's `Detection/MtcnnDetector.py` (MIT licence).
 
-An image is a path, a PIL image or a uint8 array, which is BGR unless `order="RGB"` says otherwise.
+An image is a path, a file's bytes, a binary file, a PIL image or a uint8 array, which is BGR unless `order="RGB"`.
 A box is `x1 y1 x2 y2 score`, with both ends included. Landmarks are the last net's x y pairs. A face has five:
 left eye, right eye, nose, left and right mouth corner. They are NaN if the last net was trained without any.
 """

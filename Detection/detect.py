@@ -47,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"--crop-size must be at most {LARGEST_CROP_SIZE}")
 
     from Detection.face_outputs import find_faces
-    from tensorvision.support.batch_detection import check_json, plan_jobs, run_jobs
+    from tensorvision.support.batch_detection import check_json, run_jobs
+    from tensorvision.support.detection_jobs import plan_jobs
 
     jobs = plan_jobs(arguments.inputs, "faces", arguments.draw, arguments.crops)
     weights = weight_files(arguments.weights, arguments.last_net)

@@ -15,24 +15,37 @@ from tensorvision.support import scripting
 from tensorvision.support.files import PathLike
 from tensorvision.support.outputs import OutputFolder
 
+NPY_FILES = ["det1.npy", "det2.npy", "det3.npy"]
+
 
 def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net: str = "ONet") -> list[Path]:
-    """Write `<folder>/<Net>.<format>` with a JSON file beside each, or `det{1,2,3}.npy`. Returns the models."""
+    """Write `<folder>/<Net>.<format>` with a JSON file beside each, or `det{1,2,3}.npy`. Returns the models.
+
+    The nets of an earlier export are all replaced or, if anything fails, all kept.
+    """
     if file_format != "onnx":  # These nets need no converter for it.
         require_packages(file_format)
     names = nets_up_to(last_net)
+    files = (
+        NPY_FILES if file_format == "npy" else [name + SUFFIXES[file_format] for name in nets_up_to("ONet")]
+    )
+    paths = [Path(folder, file) for file in files[: len(names)]]
+    for file in files[len(names) :]:
+        if Path(folder, file).exists():
+            raise UserError(
+                f"{Path(folder, file)}: would be left beside nets that it does not belong to; "
+                "move it away, or name another folder"
+            )
     if file_format == "npy":
-        paths = [Path(folder, f"det{number + 1}.npy") for number in range(len(names))]
         outputs = OutputFolder(folder, "export faces")
         outputs.require_free(paths)
     else:
-        paths = [Path(folder, name + SUFFIXES[file_format]) for name in names]
         for path in paths:
             check_destination(path, file_format)
 
     from Detection.exporting.facenet_layout import facenet_layers, write_layers
     from Detection.exporting.frozen_nets import freeze_net
-    from tensorvision.graphs.export import export_model
+    from tensorvision.graphs.export import export_models
     from train_models.weights import load_weights, settings_of
 
     nets = [load_weights(weights, name) for name in names]
@@ -41,12 +54,13 @@ def export_nets(weights: PathLike, file_format: str, folder: PathLike, last_net:
             raise UserError(
                 f"{weights}: these nets need stretched images, which facenet's aligner does not make"
             )
-        for path, layers in zip(paths, list(map(facenet_layers, nets)), strict=True):
-            with outputs.writing(path) as partial:
+        layouts = list(map(facenet_layers, nets))
+        with outputs.writing_together(paths) as partials:
+            for layers, partial in zip(layouts, partials, strict=True):
                 write_layers(layers, partial)
     else:
-        for path, net in zip(paths, nets, strict=True):
-            export_model(freeze_net(net, file_format == "pb", settings_of(weights)), file_format, path)
+        frozen = [freeze_net(net, file_format == "pb", settings_of(weights)) for net in nets]
+        export_models(dict(zip(files, frozen, strict=False)), file_format, Path(folder))
     return paths
 
 

@@ -15,8 +15,9 @@ import numpy as np
 from KittiBox.utils.drawing import draw_named
 from tensorvision.errors import UserError
 from tensorvision.images import check_image_path
-from tensorvision.support.batch_detection import Finding, Job, Record, Target
-from tensorvision.support.files import PathLike
+from tensorvision.support.batch_detection import Finding, Record
+from tensorvision.support.detection_jobs import Drawing, Job, source_of
+from tensorvision.support.files import PathLike, fingerprint
 from tensorvision.support.media import MEDIA_SUFFIXES, MediaFile, find_media
 from tensorvision.support.outputs import OutputFolder, check_named
 from tensorvision.support.video import VIDEO_SUFFIXES, check_video_path
@@ -49,7 +50,10 @@ def plan_rects(inputs: Sequence[PathLike], output: PathLike | None = None) -> li
             return Job(file)  # Reading it will say what is wrong.
         name = file.relative.with_name(f"{file.path.stem}_rects{'.mp4' if file.is_video else '.png'}")
         folder = folder_at(Path(os.path.realpath(place)))
-        return Job(file, Target(folder, folder.reserve(folder.path / name)))
+        # Beside its input, a drawing is of whatever file has that name now, as in the original.
+        is_beside = not output and file.address is None
+        source = functools.partial(fingerprint, file.path.name) if is_beside else source_of(file)
+        return Job(file, Drawing.reserve(folder, folder.path / name, source))
 
     return [plan(file, place) for file, place in places]
 
@@ -68,9 +72,7 @@ def _job_with_named_picture(files: Sequence[MediaFile], picture: Path) -> Job:
     (check_video_path if file.is_video else check_image_path)(picture)
     inputs = [file.path] if file.address is None else []
     check_named([picture], inputs)
-    return Job(
-        file, Target(OutputFolder(picture.parent, _COMMAND, [*inputs, picture]), picture, is_named=True)
-    )
+    return Job(file, Drawing(OutputFolder(picture.parent, _COMMAND, [*inputs, picture]), picture))
 
 
 def run_files(run: PathLike) -> list[Path]:

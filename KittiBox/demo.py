@@ -61,7 +61,8 @@ def main() -> int:
     from KittiBox.car_outputs import find_objects, log_objects, plan_rects, run_files
     from KittiBox.detector import CarDetector
     from KittiBox.paths import named_run
-    from tensorvision.support.batch_detection import check_json, plan_jobs, run_jobs
+    from tensorvision.support.batch_detection import check_json, run_jobs
+    from tensorvision.support.detection_jobs import plan_jobs
 
     if arguments.output_image or not (arguments.draw or arguments.json):
         jobs = plan_rects(inputs, arguments.output_image)

@@ -4,10 +4,9 @@ import contextlib
 import io
 import os
 import struct
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import cv2
 import numpy as np
@@ -16,6 +15,7 @@ from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 from tensorvision.errors import UserError
 from tensorvision.support.files import PathLike, atomic_path
 from tensorvision.support.jpeg import decode_jpeg
+from tensorvision.support.memory import is_out_of_memory
 
 MAX_PIXELS = 160_000_000
 WRITABLE_SUFFIXES = frozenset(
@@ -35,51 +35,70 @@ IMAGE_SUFFIXES = WRITABLE_SUFFIXES | {
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF", "AVIF")
 _JPEG_FORMATS = ("JPEG", "MPO")
 
-ImageLike = PathLike | Image.Image | np.ndarray
+_RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".orf", ".pef", ".raf", ".rw2", ".srw")
 
-# Pillow warns from 89 megapixels, which is an ordinary photo. MAX_PIXELS is the limit here.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-# Its remarks on odd EXIF fields name no file, and only the orientation matters here.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+Encoded = bytes | bytearray | memoryview | IO[bytes]
+ImageLike = PathLike | Encoded | Image.Image | np.ndarray
 
-_TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+_RAW = "is a camera's raw file; develop it into a JPEG or PNG first"
 
 
 def _open(file: PathLike | io.BytesIO) -> Image.Image:
     try:
         return Image.open(file, formats=_FORMATS)
-    except UnidentifiedImageError:
-        from pillow_heif import register_heif_opener
+    except UnidentifiedImageError as unknown:
+        from pillow_heif import HeifImageFile  # Registering it would change what the host's Pillow opens.
 
-        register_heif_opener()
-        return Image.open(file, formats=["HEIF"])
+        if isinstance(file, io.BytesIO):
+            file.seek(0)
+        try:
+            return HeifImageFile(file)
+        except SyntaxError:
+            raise unknown from None
 
 
 @contextlib.contextmanager
 def _failures_named(name: object) -> Iterator[None]:
     try:
         yield
-    except Image.DecompressionBombError:
-        raise UserError(f"{name}: {_TOO_LARGE}") from None
+    except Image.DecompressionBombError as error:
+        is_hosts_limit = 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS) < MAX_PIXELS
+        raise UserError(f"{name}: {error if is_hosts_limit else TOO_LARGE}") from None
     except UnidentifiedImageError:
-        raise UserError(f"{name}: not an image ({', '.join(_FORMATS)}, HEIC)") from None
-    except (MemoryError, ImportError):
-        raise
+        cause = (
+            _RAW
+            if str(name).lower().endswith(_RAW_SUFFIXES)
+            else f"not an image ({', '.join(_FORMATS)}, HEIC)"
+        )
+        raise UserError(f"{name}: {cause}") from None
     except Exception as error:  # Decoders raise errors of every kind on a damaged file.
+        if isinstance(error, ImportError) or is_out_of_memory(error):
+            raise
         cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or "is damaged"
         raise UserError(f"{name}: {cause}") from error
 
 
 @contextlib.contextmanager
 def _opened(path: PathLike, contents: bytes | None = None) -> Iterator[Image.Image]:
-    with _failures_named(path), _open(io.BytesIO(contents) if contents else path) as image:
-        _check_size(image)
+    with _failures_named(path), _open(path if contents is None else io.BytesIO(contents)) as image:
+        _check_header(image)
         yield image
 
 
-def _check_size(image: Image.Image) -> None:
+def _check_header(image: Image.Image) -> None:
     if image.width * image.height > MAX_PIXELS:
-        raise ValueError(_TOO_LARGE)
+        raise ValueError(TOO_LARGE)
+    if image.format == "TIFF" and _is_raw(image):
+        raise ValueError(_RAW)
+
+
+def _is_raw(tiff: Any) -> bool:
+    """Most raw files are TIFFs, of which Pillow would decode only a preview."""
+    tags, names = tiff.tag_v2, ExifTags.Base
+    is_preview_of_another = tags.get(names.NewSubfileType) == 1 and names.SubIFDs in tags
+    has_raw_name = str(tiff.filename).lower().endswith(_RAW_SUFFIXES)
+    return names.DNGVersion in tags or (is_preview_of_another and tiff.tell() == 0) or has_raw_name
 
 
 def _late_png_exif(file: Any) -> bytes | None:
@@ -174,7 +193,8 @@ def _decode(path: PathLike, image: Image.Image, order: str, contents: bytes | No
         if is_deep and pixels.max() < 64:  # Pillow keeps only the high bytes, which are then nearly empty.
             flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
             page = (image.tell(), image.tell() + 1)
-            [deep] = cv2.imdecodemulti(np.fromfile(path, np.uint8), flags, range=page)[1]
+            encoded = np.frombuffer(contents or Path(path).read_bytes(), np.uint8)
+            [deep] = cv2.imdecodemulti(encoded, flags, range=page)[1]
             pixels = as_pixels(_eight_bits(deep), "BGR", order)
     return _upright(pixels, turn)
 
@@ -202,28 +222,32 @@ def read_pages(path: PathLike) -> Iterator[tuple[int | None, np.ndarray]]:
             return
         # The pages are not counted first, since a cut one would then cost those before it.
         for number, _ in enumerate(ImageSequence.Iterator(image)):
-            _check_size(image)
+            _check_header(image)
             yield number, _decode(path, image, "BGR")
         if number + 1 < image.n_frames:  # type: ignore[attr-defined]
             raise ValueError(f"is cut short after {number + 1} frames")
 
 
 def as_pixels(image: ImageLike, order: str, wanted: str) -> np.ndarray:
-    """A file, a PIL image, or a uint8 array of grey, `order` or that with alpha, as contiguous `wanted`.
+    """A path, an image file's bytes, a binary file, a PIL image or a uint8 array, as contiguous `wanted`.
 
-    Both orders are "RGB" or "BGR". Anything else is an error that says what is expected.
+    An array is grey, in `order`, or that with alpha. Both orders are "RGB" or "BGR". Anything else is an error.
     """
     if order not in ("RGB", "BGR"):
         raise UserError(f'order must be "RGB" or "BGR", not {order!r}')
     if isinstance(image, str | os.PathLike):
         with _opened(image) as opened:
             return _decode(image, opened, wanted)
+    if _is_encoded(image):
+        contents = _contents(image)
+        with _opened("the image's bytes", contents) as opened:
+            return _decode("", opened, wanted, contents)
     if isinstance(image, Image.Image):
         with _failures_named(getattr(image, "filename", None) or "the PIL image"):
-            _check_size(image)
+            _check_header(image)
             turn = _turn_left_to_do(image)
             return _upright(_pillow_pixels(image, wanted), turn)
-    _check_array(image, order)
+    image = _checked_array(image, order)
     if image.shape[2:] in ((), (1,)):
         return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
     if image.shape[2] == 4:
@@ -231,33 +255,58 @@ def as_pixels(image: ImageLike, order: str, wanted: str) -> np.ndarray:
     return np.ascontiguousarray(image) if order == wanted else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 
 
+def _is_encoded(value: object) -> bool:
+    return isinstance(value, bytes | bytearray | memoryview) or hasattr(value, "read")
+
+
+def _contents(encoded: Any) -> bytes:
+    """The bytes themselves, or all that is left to read of a file, which stays open."""
+    contents = (
+        encoded.read() if hasattr(encoded, "read") and not isinstance(encoded, io.TextIOBase) else encoded
+    )
+    if not isinstance(contents, bytes | bytearray | memoryview):
+        raise UserError(f'expected a binary file, as from open(path, "rb"), not {type(encoded).__name__}')
+    if not len(contents):
+        raise UserError(
+            "the image's bytes are empty; if this is a file that has been read, rewind it with seek(0)"
+        )
+    return bytes(contents)
+
+
 def _has_image_shape(array: np.ndarray) -> bool:
     return array.ndim >= 2 and array.shape[2:] in ((), (1,), (3,), (4,))
 
 
-def is_one_image(value: object) -> bool:
+def _is_one_image(value: object) -> bool:
     """Whether this is one image, as opposed to a collection of them."""
     if isinstance(value, np.ndarray):
         return _has_image_shape(value)
-    return isinstance(value, str | os.PathLike | Image.Image)
+    return isinstance(value, str | os.PathLike | Image.Image) or _is_encoded(value)
 
 
 def each_image(images: Any) -> Iterator[ImageLike]:
     """The images of an iterable, safe to use after it has moved on. One image counts as a list of one."""
-    for image in [images] if images is None or is_one_image(images) else images:
-        # A camera loop often fills one array again and again, and a PIL image moves on to its next frame.
-        yield image.copy() if isinstance(image, np.ndarray | Image.Image) else image
+    for image in [images] if images is None or _is_one_image(images) else images:
+        # A camera loop often fills one array again and again, a PIL image moves on, and a file is closed.
+        if isinstance(image, np.ndarray | Image.Image):
+            yield image.copy()
+        else:
+            yield _contents(image) if _is_encoded(image) else image
 
 
-def _check_array(image: object, order: str) -> None:
-    expected = f"expected one image as a uint8 array of H×W×3 ({order}, 0 to 255), H×W or H×W×4, a path or a PIL image"
+def _checked_array(image: object, order: str) -> np.ndarray:
+    expected = (
+        f"expected one image as a uint8 array of H×W×3 ({order}, 0 to 255), H×W or H×W×4, "
+        "a path, a file's bytes, a binary file or a PIL image"
+    )
     if not isinstance(image, np.ndarray):
         hint = ", which cv2.imread gives for a file that it cannot read" if image is None else ""
         raise UserError(f"{expected}, not {'None' if image is None else type(image).__name__}{hint}")
     if image.dtype != np.uint8 or not image.size or not _has_image_shape(image):
         raise UserError(f"{expected}, not {image.dtype} of shape {image.shape}")
     if image.shape[0] * image.shape[1] > MAX_PIXELS:
-        raise UserError(f"an image of {image.shape[1]}×{image.shape[0]} is {_TOO_LARGE}")
+        raise UserError(f"an image of {image.shape[1]}×{image.shape[0]} is {TOO_LARGE}")
+    return image
 
 
 def check_image_path(path: PathLike) -> None:
@@ -270,10 +319,13 @@ def write_rgb(path: PathLike, pixels: np.ndarray) -> None:
     """Save uint8 pixels (H×W×3 RGB, or H×W grey) in the format that the suffix names."""
     check_image_path(path)
     with atomic_path(path) as partial:
+        encoded = io.BytesIO()  # Pillow's own writing takes no notice when the disk fills up.
+        encoded.name = partial.name
         try:
-            Image.fromarray(np.ascontiguousarray(pixels)).save(partial, quality=95, compress_level=1)
+            Image.fromarray(np.ascontiguousarray(pixels)).save(encoded, quality=95, compress_level=1)
         except ValueError as error:  # Some formats take no side of many thousand pixels.
             raise OSError(str(error)) from error
+        partial.write_bytes(encoded.getbuffer())
 
 
 def write_bgr(path: PathLike, pixels: np.ndarray) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tensorvision.support.parallel import core_count
-from tensorvision.support.quick_start import importing_tensorflow
+from tensorvision.support.quick_start import importing_tensorflow, in_a_command
 
 __all__ = ["bind", "new_graph", "on_cpu", "session_config", "slim", "tf"]
 
@@ -29,10 +29,12 @@ def _native_stderr_discarded() -> Iterator[None]:
         os.close(saved)
 
 
-# Otherwise the process's first session would fix the number of threads for all later ones, the user's too.
-os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "true")
+if in_a_command.is_set():  # In another's program, TensorFlow's log and threads are that program's to set.
+    # Otherwise the process's first session would fix the number of threads for all later ones.
+    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "true")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-_quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
+_quiet = in_a_command.is_set() and os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0"
 with importing_tensorflow(), _native_stderr_discarded() if _quiet else contextlib.nullcontext():
     import tensorflow.compat.v1 as tf
     import tf_slim as slim
@@ -71,8 +73,11 @@ def on_cpu() -> Iterator[None]:
 
 
 def session_config(threads: int | None = None) -> tf.ConfigProto:
-    """Settings for a session that uses `threads` cores (default: all allowed), and a GPU if there is one."""
-    threads = threads or core_count()
+    """Settings for a session that uses all allowed cores, or in a command `threads`, and a GPU if there is one."""
+    if not (
+        threads and in_a_command.is_set()
+    ):  # Elsewhere the first session's number would bind the host too.
+        threads = core_count()
     config = tf.ConfigProto(
         allow_soft_placement=True, intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads
     )

@@ -1,15 +1,18 @@
 """Videos and streams for tests. They are made with PyAV itself, not with the writer under test."""
 
 import contextlib
+import functools
 import io
 import socketserver
+import ssl
 import threading
 from fractions import Fraction
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import av
 import numpy as np
+import pytest
 from PIL import Image
 
 from tensorvision.support.video import open_file
@@ -19,18 +22,42 @@ def read_video(path):
     return (frame.pixels for frame in open_file(path).frames)
 
 
+@contextlib.contextmanager
+def room_for(size):
+    """No file can grow beyond this many bytes. As on a full disk, the write that gets there is cut short."""
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def noise(count, height=48, width=64):
     return np.random.default_rng(0).integers(0, 256, (count, height, width, 3), np.uint8)
 
 
-def make_video(path, frames, codec="libx264", times=None, rotation=0, audio_seconds=0, **container_options):
+def make_video(
+    path,
+    frames,
+    codec="libx264",
+    times=None,
+    matrix=None,
+    pixel_shape=1,
+    audio_seconds=0,
+    **container_options,
+):
     """BGR frames at 25 a second, or at `times` in milliseconds. In an MP4, an edit list hides those before 0."""
     with av.open(str(path), "w", container_options=container_options) as container:
         stream = container.add_stream(codec, 25, width=frames[0].shape[1], height=frames[0].shape[0])
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if matrix:
+            a, b, c, d = (value << 16 for value in matrix)
+            stream.set_display_matrix([a, b, 0, c, d, 0, 0, 0, 1 << 30])
+        if pixel_shape != 1:
+            stream.codec_context.sample_aspect_ratio = pixel_shape
         sound = audio_seconds and container.add_stream("aac", 8000, layout="mono")
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, format="bgr24")
@@ -66,12 +93,36 @@ def serving(content_type, chunks):
     return _running(ThreadingHTTPServer(("127.0.0.1", 0), Handler), "http")
 
 
+def serving_folder(folder, certificate=None):
+    """A loopback server of files, without ranges; with TLS if given the path of a key and its certificate."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if "/moved/" not in self.path:
+                with contextlib.suppress(OSError):
+                    super().do_GET()
+                return
+            self.send_response(302)
+            self.send_header("Location", self.path.replace("/moved/", "/"))
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder))
+    if certificate:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate)
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    return _running(server, "https" if certificate else "http", "{scheme}://localhost:{port}")
+
+
 @contextlib.contextmanager
-def _running(server, scheme):
+def _running(server, scheme, address="{scheme}://me:SECRET@127.0.0.1:{port}/video?key=SECRET"):
     with server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
-            yield f"{scheme}://me:SECRET@127.0.0.1:{server.server_address[1]}/video?key=SECRET"
+            yield address.format(scheme=scheme, port=server.server_address[1])
         finally:
             server.shutdown()
 

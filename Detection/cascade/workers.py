@@ -1,6 +1,7 @@
 """Spreads one image's work over the cores that other detections are not using."""
 
 import contextlib
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +13,19 @@ from tensorvision.support.parallel import core_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Lasting threads, since each image hands out work several times. None starts before it is needed.
-_helpers = ThreadPoolExecutor(max(core_count() - 1, 1), "detection")
+_helpers: ThreadPoolExecutor  # Lasting threads, since each image hands out work several times.
 _detecting: dict[int, int] = {}  # For each thread that is detecting, how many it may use.
+
+
+def _start_afresh() -> None:
+    global _helpers
+    _helpers = ThreadPoolExecutor(max(core_count() - 1, 1), "detection")  # None starts before it is needed.
+    _detecting.clear()
+
+
+_start_afresh()
+if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_start_afresh)
 
 
 @contextlib.contextmanager

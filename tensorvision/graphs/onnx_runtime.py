@@ -7,12 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-# It would otherwise report on its use over the network, and it reads this while it loads.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
-import onnxruntime
-
 from tensorvision.errors import UserError
+
+# It would otherwise report on its use over the network. It reads the variable while it loads.
+_was_unset = "ORT_DISABLE_TELEMETRY" not in os.environ
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+try:
+    import onnxruntime
+finally:
+    if _was_unset:
+        del os.environ["ORT_DISABLE_TELEMETRY"]
 
 
 def onnx_session(model: bytes | Path, threads: int) -> onnxruntime.InferenceSession:

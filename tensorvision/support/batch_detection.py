@@ -1,6 +1,6 @@
 """Detection over images, videos and streams, for both systems: JSON lines, drawn pictures and crops.
 
-A system gives an `Examiner`, and chooses the names of its outputs.
+A system gives an `Examiner` and the jobs.
 """
 
 import contextlib
@@ -16,17 +16,19 @@ from typing import Any, TextIO
 import numpy as np
 
 from tensorvision.errors import UserError
-from tensorvision.images import WRITABLE_SUFFIXES, read_pages, write_bgr
+from tensorvision.images import read_pages
 from tensorvision.support.console import progress
+from tensorvision.support.detection_jobs import Job
 from tensorvision.support.files import PathLike, atomic_path
-from tensorvision.support.media import MEDIA_SUFFIXES, MediaFile, find_media
-from tensorvision.support.outputs import STANDARD_OUTPUT, OutputFolder, check_named, numbered_apart
-from tensorvision.support.parallel import newest_only, parallel_map
+from tensorvision.support.live import keep_up
+from tensorvision.support.media import MEDIA_SUFFIXES
+from tensorvision.support.memory import is_out_of_memory
+from tensorvision.support.outputs import STANDARD_OUTPUT, check_named
+from tensorvision.support.parallel import parallel_map
+from tensorvision.support.signals import uninterrupted
 from tensorvision.support.video import Frame, video_writer
 
 Record = dict[str, Any]
-
-_FAILURES_OF_ONE_FILE = (UserError, OSError, MemoryError)
 
 logger = logging.getLogger(__name__)
 
@@ -41,69 +43,6 @@ class Finding:
 
 
 Examiner = Callable[[np.ndarray], Finding]  # It takes H×W×3 uint8 BGR.
-
-
-@dataclass(frozen=True)
-class Target:
-    """A path in an output folder. One that the user has named needs no note in the folder's ledger."""
-
-    folder: OutputFolder
-    path: Path
-    is_named: bool = False
-
-    def writing(self) -> contextlib.AbstractContextManager[Path]:
-        return atomic_path(self.path) if self.is_named else self.folder.writing(self.path)
-
-    def beside(self, wanted: Path) -> "Target":
-        return Target(self.folder, self.folder.reserve(wanted))
-
-    def save(self, pixels: np.ndarray) -> None:
-        with self.writing() as partial:
-            write_bgr(partial, pixels)
-
-
-@dataclass(frozen=True)
-class Job:
-    """An input, the reserved place of its drawing, and the start of its crops' names."""
-
-    file: MediaFile
-    picture: Target | None = None
-    crop_prefix: Target | None = None
-
-
-def plan_jobs(
-    inputs: Sequence[PathLike], subject: str, draw: PathLike | None, crops: PathLike | None = None
-) -> list[Job]:
-    """Each input file, with the places of its drawing and its crops in these folders, if they are given."""
-    drawn = OutputFolder(draw, f"draw {subject}") if draw else None
-    cropped = OutputFolder(crops, f"crop {subject}") if crops else None
-    folders = [folder for folder in (drawn, cropped) if folder]
-    files = find_media(
-        inputs,
-        [folder.path for folder in folders],
-        lambda path: any(folder.holds_output(path) for folder in folders),
-    )
-    for folder in folders:
-        folder.protect(file.path for file in files)
-    pictures = [
-        Target(drawn, drawn.reserve(drawn.path / _picture_name(file))) if drawn and not file.problem else None
-        for file in files
-    ]
-    if cropped is None:
-        return list(map(Job, files, pictures))
-    cropped.protect(picture.path for picture in pictures if picture)
-    # Without their suffixes, a.jpg and a.png would share their crops' names.
-    stems = numbered_apart(file.relative.parent / f"{file.relative.stem}.png" for file in files)
-    prefixes = [Target(cropped, cropped.path / stem.with_name(f"{stem.stem}_face")) for stem in stems]
-    return list(map(Job, files, pictures, prefixes))
-
-
-def _picture_name(file: MediaFile) -> Path:
-    if file.is_video:
-        return file.relative.with_suffix(".mp4")
-    return (
-        file.relative if file.relative.suffix.lower() in WRITABLE_SUFFIXES else Path(f"{file.relative}.png")
-    )
 
 
 def check_json(path: PathLike | None, inputs: Iterable[PathLike]) -> None:
@@ -192,11 +131,15 @@ def _until_failure(job: Job, records: Generator[Record, None, None]) -> Iterator
         with contextlib.closing(records):
             for record in records:
                 yield job, record
-    except _FAILURES_OF_ONE_FILE as error:
-        if isinstance(error, OSError) and error.filename:
+    except Exception as error:
+        if is_out_of_memory(error):
+            cause = "out of memory"
+        elif isinstance(error, OSError) and error.filename:
             cause = f"{error.filename}: {error.strerror}"
+        elif isinstance(error, UserError | OSError):
+            cause = str(error)
         else:
-            cause = "out of memory" if isinstance(error, MemoryError) else str(error)
+            raise
         yield job, {"error": cause.removeprefix(f"{job.file.name}: ")}
 
 
@@ -205,52 +148,41 @@ def _image_records(examine: Examiner, job: Job) -> Generator[Record, None, None]
         raise UserError(job.file.problem)
     for number, pixels in read_pages(job.file.path):
         finding = examine(pixels)
-        _save_crops(job, finding, number)
-        if picture := job.picture:
-            if number:
-                picture = picture.beside(picture.path.with_stem(f"{picture.path.stem}_frame{number:06}"))
-            picture.save(finding.draw())
+        if job.crops:
+            job.crops.save(finding.crops(), number)
+        if job.picture:
+            job.picture.save(finding.draw(), number)
         yield finding.fields if number is None else {"frame": number, **finding.fields}
 
 
 def _video_records(examine: Examiner, job: Job, threads: int | None) -> Generator[Record, None, None]:
     def work(frame: Frame) -> tuple[Frame, Finding, np.ndarray | None]:
         finding = examine(frame.pixels)
-        _save_crops(job, finding, frame.number)
+        if job.crops:
+            job.crops.save(finding.crops(), frame.number)
         return frame, finding, finding.draw() if job.picture else None
 
+    if job.picture and job.picture.source:
+        job.picture.source()  # Reading a long video again must not hold up a stop.
     video = job.file.open_video()
-    frames = newest_only(video.frames) if video.is_live else video.frames
+    frames = video.frames
+    if job.file.address is not None:  # On a thread of its own, a read that hangs holds up no stop either.
+        frames = keep_up(frames, (lambda frame: frame.time) if video.is_live else None)
     results = (work(frame) for frame in frames) if video.is_live else parallel_map(work, frames, threads)
     stop, append = None, None
-    with contextlib.ExitStack() as stack:
-        stack.callback(frames.close)
-        stack.callback(results.close)
+    with contextlib.closing(frames), contextlib.closing(results), contextlib.ExitStack() as writing:
         try:
             for frame, finding, drawing in results:
                 if job.picture:
-                    if append is None:
-                        partial = stack.enter_context(job.picture.writing())
-                        append = stack.enter_context(video_writer(partial, video.rate, video.pixel_shape))
-                    append(drawing, frame.time)
+                    with uninterrupted():
+                        if append is None:
+                            partial = writing.enter_context(job.picture.writing())
+                            append = writing.enter_context(video_writer(partial, video.rate))
+                        append(drawing, frame.time)
                 yield {"frame": frame.number, "time": round(frame.time, 6), **finding.fields}
-        except (UserError, KeyboardInterrupt, GeneratorExit) as error:
-            stop = error  # The frames so far still make a video. Ctrl-C is how a camera's ends.
+        except BaseException as error:
+            stop = error  # The frames so far still make a video. A stop is how a camera's ends.
+        with uninterrupted():
+            writing.close()
     if stop:
         raise stop
-
-
-def _save_crops(job: Job, finding: Finding, frame: int | None) -> None:
-    if job.crop_prefix is None:
-        return
-    folder, prefix = (
-        job.crop_prefix.folder,
-        f"{job.crop_prefix.path}{'' if frame is None else f'{frame:06}_'}",
-    )
-    paths = (Path(f"{prefix}{number}.png") for number in itertools.count())
-    for crop, path in zip(finding.crops(), paths, strict=False):
-        job.crop_prefix.beside(path).save(crop)
-    # An earlier run may have found more, and those would pass for this run's.
-    for path in itertools.takewhile(folder.made, paths):
-        if folder.is_free(path):
-            path.unlink()

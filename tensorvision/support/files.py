@@ -4,14 +4,16 @@ import contextlib
 import hashlib
 import json
 import os
+import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from tensorvision.errors import UserError
+from tensorvision.support.signals import uninterrupted
 
 PathLike = str | os.PathLike[str]
 
@@ -22,23 +24,76 @@ def is_pipe_or_device(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Give a hidden path with the same suffix to write to. It becomes `path` if the block ends well."""
-    path = Path(path)
-    if is_pipe_or_device(path):
-        yield path
-        return
+def partial_path(path: Path) -> Iterator[Path]:
+    """Give a hidden path beside `path`, with the same suffix, that is deleted afterwards. Errors name `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield partial
-        partial.replace(path)
     except OSError as error:
         if error.filename not in (None, str(partial)):
             raise
         raise OSError(error.errno, error.strerror or f"could not be written ({error})", str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Give a hidden path with the same suffix to write to. It becomes `path` if the block ends well."""
+    path = Path(path)
+    if is_pipe_or_device(path):
+        yield path
+        return
+    with partial_path(path) as partial:
+        yield partial
+        partial.replace(path)
+
+
+def rename_if_absent(file: Path, path: Path) -> bool:
+    """Give a file the name `path`, unless something has it. Of several processes only one succeeds."""
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    file.replace(path)
+    return True
+
+
+@contextlib.contextmanager
+def atomic_files(folder: Path) -> Iterator[Path]:
+    """Give a hidden folder to write to. If the block ends well all its files move to `folder`, and else none.
+
+    The files that they replace leave first, so that even a kill never leaves old and new ones together.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as hidden:
+        new = Path(hidden, "new")
+        try:
+            new.mkdir()
+            yield new
+        except OSError as error:
+            if error.filename and not Path(error.filename).is_relative_to(hidden):
+                raise
+            raise OSError(error.errno, error.strerror or str(error), str(folder)) from error
+        leaving, coming = [], []
+        for number, entry in enumerate(sorted(new.rglob("*"))):
+            place = folder / entry.relative_to(new)
+            if entry.is_dir():
+                place.mkdir(exist_ok=True)
+                continue
+            coming.append((entry, place))
+            if place.is_file():
+                leaving.append((place, Path(hidden, f"old-{number}")))
+        _move_all(leaving + coming)
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    with uninterrupted(), contextlib.ExitStack() as undoing:
+        for file, place in moves:
+            file.replace(place)
+            undoing.callback(place.replace, file)
+        undoing.pop_all()
 
 
 def remove_partial_files(folder: Path) -> None:

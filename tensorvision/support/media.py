@@ -11,7 +11,7 @@ from pathlib import Path
 from tensorvision.errors import UserError
 from tensorvision.images import IMAGE_SUFFIXES
 from tensorvision.support.files import PathLike
-from tensorvision.support.outputs import LEDGER
+from tensorvision.support.ledger import LEDGER_NAMES
 from tensorvision.support.video import VIDEO_SUFFIXES, Video, open_camera, open_file, open_stream
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
@@ -118,7 +118,7 @@ def _search(root: Path, skipped: set[str], is_output: Callable[[Path], bool]) ->
             if reason := reason_against_folder(Path(parent, name)):
                 left_out[reason] += 1
                 folders.remove(name)
-        for path in (Path(parent, name) for name in names if name != LEDGER):
+        for path in (Path(parent, name) for name in names if name not in LEDGER_NAMES):
             if reason := reason_against_file(path):
                 left_out[reason] += 1
             else:

@@ -14,7 +14,8 @@ import loky
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_READER_PATIENCE = 1.0  # Seconds to wait for a read under way, so that the caller can then close its source.
+# Seconds. Too short to hold a caller up, and enough for a camera, which must not be released in the middle of a read.
+_READER_PATIENCE = 0.1
 
 
 @functools.cache
@@ -66,7 +67,7 @@ def prompt_map(
             pending.put(None)
 
     try:
-        with _reading(read, wake=room.release):
+        with reading_thread(read, room.release, _READER_PATIENCE):
             while future := pending.get():
                 yield future.result()
                 room.release()
@@ -74,52 +75,22 @@ def prompt_map(
         pool.shutdown(cancel_futures=True)
 
 
-def newest_only(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
-    """Read a live source without pause, and give its newest item each time. Those in between are dropped."""
-    newest: deque[Item] = deque(maxlen=1)
-    ending: Future[None] = Future()
-    changed = threading.Condition()
-    ending.add_done_callback(lambda _: notify())
-
-    def notify() -> None:
-        with changed:
-            changed.notify()
-
-    def read(stopped: threading.Event) -> None:
-        try:
-            with contextlib.closing(items):
-                for item in items:
-                    newest.append(item)
-                    notify()
-                    if stopped.is_set():
-                        break
-            ending.set_result(None)
-        except BaseException as error:
-            ending.set_exception(error)
-
-    with _reading(read):
-        while True:
-            with changed:
-                changed.wait_for(lambda: newest or ending.done())
-            if not newest:
-                return ending.result()
-            yield newest.pop()
-
-
 @contextlib.contextmanager
-def _reading(
-    read: Callable[[threading.Event], None], wake: Callable[[], None] = lambda: None
+def reading_thread(
+    read: Callable[[threading.Event], None], wake: Callable[[], None], patience: float
 ) -> Iterator[None]:
-    """Run `read` on a thread, and tell it when to stop. A source that hangs keeps no process alive."""
+    """Run `read` on a thread. After the block it is told to stop, and is waited for up to `patience` seconds."""
     stopped = threading.Event()
-    reader = threading.Thread(target=read, args=[stopped], daemon=True)
+    reader = threading.Thread(
+        target=read, args=[stopped], daemon=True
+    )  # A source that hangs keeps no process alive.
     reader.start()
     try:
         yield
     finally:
         stopped.set()
         wake()
-        reader.join(_READER_PATIENCE)
+        reader.join(patience)
 
 
 def _submitted(

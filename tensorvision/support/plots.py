@@ -1,5 +1,6 @@
 """Curves such as precision against recall, as picture files."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -38,4 +39,6 @@ def plot_curves(
         axes.set(title=title, xlabel=x_label, ylabel=y_label, xlim=(0, x_limit), ylim=(0, 1.02))
         axes.grid(alpha=0.3)
         axes.legend(lines, list(curves))
-        figure.savefig(partial, dpi=120)
+        encoded = io.BytesIO()  # Pillow's own writing takes no notice when the disk fills up.
+        figure.savefig(encoded, format=Path(path).suffix[1:].lower(), dpi=120)
+        partial.write_bytes(encoded.getbuffer())

@@ -6,12 +6,15 @@ import io
 import math
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
 from tensorvision.errors import UserError
 from tensorvision.support.console import log_to_console
+from tensorvision.support.memory import is_out_of_memory
 from tensorvision.support.quick_start import in_a_command
+from tensorvision.support.signals import on_stop
 
 INTERRUPTED = 130
 
@@ -24,11 +27,27 @@ class ArgumentParser(argparse.ArgumentParser):
 
 
 def run(main: Callable[[], int | None]) -> NoReturn:
-    """Call a command's `main`, and exit with the status that it returns."""
+    """Call a command's `main`, and exit with the status that it returns. Only this may change the whole process."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Users' paths are in any script.
     log_to_console()
     in_a_command.set()
+    _quieten_decoders()
+    with on_stop():
+        _run(main)
+
+
+def _quieten_decoders() -> None:
+    """Their complaints name no file, and a bad one is reported in a line of ours."""
+    # Pillow warns from 89 megapixels, which is an ordinary photo, and of odd EXIF fields.
+    warnings.filterwarnings("ignore", message=r"Image size \(\d+ pixels\) exceeds limit")
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    if cv2 := sys.modules.get("cv2"):  # It has read the variable already.
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def _run(main: Callable[[], int | None]) -> NoReturn:
     try:
         sys.exit(main())
     except KeyboardInterrupt:
@@ -42,8 +61,6 @@ def run(main: Callable[[], int | None]) -> NoReturn:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except MemoryError:
-        _fail("out of memory")
     except ImportError as error:
         # The installation without TensorFlow lacks other packages too.
         is_slim = error.name == "tensorflow" or importlib.util.find_spec("tensorflow") is None
@@ -56,6 +73,10 @@ def run(main: Callable[[], int | None]) -> NoReturn:
             f"OpenCV lacks a system library ({error}). Run `apt-get install libgl1 libglib2.0-0`, "
             "or replace the package opencv-python with opencv-python-headless"
         )
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        _fail("out of memory")
 
 
 def _fail(message: str) -> NoReturn:

@@ -6,7 +6,6 @@ import itertools
 import logging
 import os
 import time
-import warnings
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -17,7 +16,9 @@ import cv2
 import numpy as np
 
 from tensorvision.errors import UserError
+from tensorvision.images import MAX_PIXELS, TOO_LARGE
 from tensorvision.support.files import PathLike, atomic_path
+from tensorvision.support.streams import StreamError, open_address
 
 WRITABLE_VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm")
 VIDEO_SUFFIXES = frozenset(WRITABLE_VIDEO_SUFFIXES) | {
@@ -28,22 +29,12 @@ STREAM_TIMEOUT = 15.0
 
 _DEFAULT_RATE = Fraction(25)
 _TICK = Fraction(1, 90_000)
-# A playlist in a file reaches no host, and one from a host reaches no file.
-_FILE_OPTIONS = {"protocol_whitelist": "file"}
-_STREAM_OPTIONS = {
-    "protocol_whitelist": "http,https,httpproxy,tcp,tls,udp,rtp,crypto",
-    "tls_verify": "1",
-    "rtsp_flags": "prefer_tcp",
-    "analyzeduration": "500000",  # Microseconds. The default would hold the first frame back for five seconds.
-}
-
-# Failures are reported in one line of ours, not in the decoders' logs.
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+_FILE_OPTIONS = {"protocol_whitelist": "file"}  # A playlist in a file reaches no host.
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Upright H×W×3 uint8 BGR pixels, with their number in the source and their seconds since its first frame."""
+    """H×W×3 uint8 BGR pixels as a player shows them, their number, and their seconds since the first frame."""
 
     pixels: np.ndarray
     number: int
@@ -54,13 +45,12 @@ class Frame:
 class Video:
     """An open source. `frames` gives all that can be decoded, and only then raises for any damage.
 
-    A live source goes on whether or not it is read. `pixel_shape` is a pixel's width over its height.
+    A live source goes on whether or not it is read.
     """
 
     frames: Generator[Frame, None, None]
     rate: Fraction
     is_live: bool = False
-    pixel_shape: Fraction = Fraction(1)
 
 
 def _import_av() -> Any:
@@ -70,8 +60,6 @@ def _import_av() -> Any:
     av.logging.set_level(av.logging.ERROR)
     av.logging.set_skip_repeated(False)
     logging.getLogger("libav").setLevel(logging.CRITICAL + 1)
-    # Each of a stream's options is for only some protocols.
-    warnings.filterwarnings("ignore", category=av.UnusedOptionWarning, module=__name__)
     return av
 
 
@@ -80,22 +68,25 @@ def _as_file(path: PathLike) -> str:
 
 
 def open_file(path: PathLike) -> Video:
-    return _open(_as_file(path), os.fspath(path), _FILE_OPTIONS, None)
+    return _open(_as_file(path), os.fspath(path), is_address=False)
 
 
 def open_stream(address: str, name: str) -> Video:
     """The video at an address, which messages call `name`. It is live unless it states its length."""
-    return _open(address, name, _STREAM_OPTIONS, STREAM_TIMEOUT)
+    return _open(address, name, is_address=True)
 
 
-def _open(address: str, name: str, options: dict[str, str], timeout: float | None) -> Video:
+def _open(address: str, name: str, is_address: bool) -> Video:
     av = _import_av()
     try:
         with av.logging.Capture() as log:
-            container = av.open(address, container_options=options, timeout=timeout)
+            if is_address:
+                container = open_address(av, address, STREAM_TIMEOUT, log)
+            else:
+                container = av.open(address, container_options=_FILE_OPTIONS)
     except (av.InvalidDataError, av.EOFError):
         raise UserError(f"{name}: not a video that can be read, or cut short") from None
-    except av.FFmpegError as error:
+    except (av.FFmpegError, StreamError) as error:
         raise UserError(f"{name}: {_cause(error)}") from None
     stream = container.streams.best("video")
     if stream is None or stream.codec_context is None:
@@ -103,29 +94,38 @@ def _open(address: str, name: str, options: dict[str, str], timeout: float | Non
         raise UserError(f"{name}: has no picture that can be decoded")
     # With more, a broken frame can come out before it has been marked as broken.
     stream.codec_context.thread_count = 1
-    is_live = timeout is not None and not container.duration
+    is_live = is_address and not container.duration
     decoder = _Decoder(av, container, stream, name, is_live)
-    if (
-        "matroska" in container.format.name
-    ):  # Other formats also complain of harmless things in their headers.
+    # Other formats also complain of harmless things in their headers.
+    if "matroska" in container.format.name:
         decoder.heed(log)
-    return Video(decoder.frames(), decoder.rate, is_live, Fraction(stream.sample_aspect_ratio or 1))
+    return Video(decoder.frames(), decoder.rate, is_live)
 
 
 def _cause(error: Any) -> str:
     """FFmpeg's words for an error, without the address that it would add."""
-    return f"no answer for {STREAM_TIMEOUT:g} s" if isinstance(error, TimeoutError) else str(error.strerror)
+    if isinstance(error, TimeoutError):
+        return f"no answer for {STREAM_TIMEOUT:g} s"
+    return str(getattr(error, "strerror", error))
+
+
+def _as_displayed(pixels: np.ndarray, display_matrix: Any) -> np.ndarray:
+    """Turn and mirror by the matrix, which takes (x, y) to (ax + cy, bx + dy), to the nearest quarter turn."""
+    if display_matrix is not None:
+        a, b, _, c, d = np.frombuffer(display_matrix, np.int32)[:5].tolist()
+        if abs(b) > abs(a):
+            pixels, a, d = pixels.swapaxes(0, 1), c, b
+        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    return np.ascontiguousarray(pixels)
 
 
 class _Decoder:
     def __init__(self, av: Any, container: Any, stream: Any, name: str, is_live: bool) -> None:
-        self._av, self._container, self._stream, self._name, self._is_live = (
-            av,
-            container,
-            stream,
-            name,
-            is_live,
-        )
+        self._av, self._container, self._stream = av, container, stream
+        self._name, self._is_live = name, is_live
+        # Live formats without times, such as Motion JPEG, get made-up ones from FFmpeg.
+        self._uses_arrival = is_live and bool(container.format.flags & av.format.Flags.no_timestamps.value)
+        self._pixel_shape = float(stream.sample_aspect_ratio or 1)
         self.rate = Fraction(stream.guessed_rate or stream.average_rate or _DEFAULT_RATE)
         self._damage: str | None = None
 
@@ -144,17 +144,17 @@ class _Decoder:
         converter = self._av.video.reformatter.VideoReformatter()
         try:
             for frame in self._decoded():
-                # Many live formats make their times up.
-                stamp = time.monotonic() if self._is_live else frame.time
+                stamp = time.monotonic() if self._uses_arrival else frame.time
                 if stamp is not None and start is not None and stamp - start > seconds:
                     seconds = stamp - start
                 else:  # The first frame, one without a time, or one whose clock starts anew, as in joined files.
                     seconds += float(1 / self.rate) if count else 0
                     start = None if stamp is None else stamp - seconds
-                pixels = converter.reformat(frame, format="bgr24").to_ndarray()
-                yield Frame(
-                    np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))), count, seconds
-                )
+                width = max(round(frame.width * self._pixel_shape), 1)
+                if width * frame.height > MAX_PIXELS:
+                    raise UserError(f"{self._name}: its frames are {TOO_LARGE}")
+                pixels = converter.reformat(frame, width, format="bgr24").to_ndarray()
+                yield Frame(_as_displayed(pixels, frame.side_data.get("DISPLAYMATRIX")), count, seconds)
                 count += 1
         finally:
             self._container.close()
@@ -187,6 +187,9 @@ class _Decoder:
                 # FFmpeg reports the end of an answer of unstated length as this error.
                 if error.errno != errno.EIO or self._container.size:
                     self._damage = self._damage or _cause(error)
+                return
+            except StreamError as error:
+                self._damage = _cause(error)
                 return
             except IndexError:  # PyAV's last step trips over a track that began after the header.
                 return
@@ -243,9 +246,7 @@ def check_video_path(path: PathLike) -> None:
 
 
 @contextlib.contextmanager
-def video_writer(
-    path: PathLike, fps: float | Fraction, pixel_shape: Fraction = Fraction(1)
-) -> Iterator[Callable[..., None]]:
+def video_writer(path: PathLike, fps: float | Fraction) -> Iterator[Callable[..., None]]:
     """Give `append(bgr, seconds=None)` for a video that browsers play: H.264, or VP9 in a `.webm`.
 
     An odd side is padded by a pixel. If anything cannot be written there is an OSError, and no file.
@@ -254,7 +255,7 @@ def video_writer(
     av = _import_av()
     with atomic_path(path) as partial:
         try:
-            encoder = _Encoder(av, partial, Fraction(fps).limit_denominator(1001), pixel_shape)
+            encoder = _Encoder(av, partial, Fraction(fps).limit_denominator(1001))
             try:
                 yield encoder.append
                 encoder.finish()
@@ -266,10 +267,11 @@ def video_writer(
 
 
 class _Encoder:
-    def __init__(self, av: Any, path: Path, rate: Fraction, pixel_shape: Fraction) -> None:
+    def __init__(self, av: Any, path: Path, rate: Fraction) -> None:
         suffix = path.suffix.lower()
         self._av, self._rate = av, rate
         self._last: int | None = None
+        self._failure: Exception | None = None
         self._tick = 1 / rate if suffix == ".avi" else _TICK  # AVI has only a fixed rate.
         self._converter = av.video.reformatter.VideoReformatter()
         indexed_first = {"movflags": "+faststart"} if suffix in (".mp4", ".m4v", ".mov") else {}
@@ -280,12 +282,19 @@ class _Encoder:
             codec, options = "libx264", {"crf": "21", "preset": "superfast", "bf": "0"}
         self._stream = self.container.add_stream(codec, rate, options)
         context = self._stream.codec_context
-        context.pix_fmt, context.sample_aspect_ratio, context.thread_type = "yuv420p", pixel_shape, "AUTO"
+        context.pix_fmt, context.thread_type = "yuv420p", "AUTO"
         context.time_base = self._stream.time_base = self._tick
         # The conversion is BT.601's. Unless told so, players take large pictures for BT.709.
         context.colorspace, context.color_range = 6, av.video.reformatter.ColorRange.MPEG
 
     def append(self, pixels: np.ndarray, seconds: float | None = None) -> None:
+        try:
+            self._encode(pixels, seconds)
+        except Exception as error:
+            self._failure = error  # The file has a gap now, whatever the caller makes of the error.
+            raise
+
+    def _encode(self, pixels: np.ndarray, seconds: float | None) -> None:
         height, width = pixels.shape[:2]
         pixels = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         step = round(1 / self._rate / self._tick)
@@ -310,6 +319,8 @@ class _Encoder:
         self.container.mux(self._stream.encode(frame))
 
     def finish(self) -> None:
+        if self._failure:
+            raise self._failure
         if self._last is None:
             raise ValueError("a video needs at least one frame")
         self.container.mux(self._stream.encode())

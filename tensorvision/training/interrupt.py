@@ -1,33 +1,25 @@
 """Lets the loop finish its step and save before Ctrl-C takes effect."""
 
 import contextlib
-import signal
-import threading
 from collections.abc import Iterator
+
+from tensorvision.support.signals import on_stop
 
 
 class StopRequest:
-    """Ctrl-C or SIGTERM only sets `made`. A second one, or one within `at_once`, raises KeyboardInterrupt."""
+    """A request to stop only sets `made`. A second one, or one within `at_once`, raises KeyboardInterrupt."""
 
     def __init__(self) -> None:
         self.made = self._at_once = False
 
-    def _on_signal(self, *_: object) -> None:
+    def _on_request(self) -> None:
         if self.made or self._at_once:
             raise KeyboardInterrupt
         self.made = True
 
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
-        """Handle the signals within the block. Off the main thread none arrives."""
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        signals = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-        previous = {number: signal.signal(number, self._on_signal) for number in signals}
-        try:
-            yield
-        finally:
-            for number, earlier in previous.items():
-                signal.signal(number, earlier)
+    def listening(self) -> contextlib.AbstractContextManager[None]:
+        """Handle Ctrl-C, SIGTERM and SIGHUP within the block."""
+        return on_stop(self._on_request)
 
     @contextlib.contextmanager
     def at_once(self) -> Iterator[None]:

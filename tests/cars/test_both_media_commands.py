@@ -1,5 +1,6 @@
 """What detect.py and demo.py both do with users' folders, videos and streams."""
 
+import io
 import itertools
 import json
 import logging
@@ -11,12 +12,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import av
+import cv2
 import numpy as np
 import pytest
 from car_helpers import call_main
 from face_models import picture, save_model
-from media_files import make_video, noise, read_video, serving, serving_camera
-from PIL import Image
+from media_files import make_video, noise, read_video, room_for, serving, serving_camera
+from PIL import ExifTags, Image
 from pillow_heif import register_heif_opener
 
 from Detection import detect, load_detector
@@ -47,9 +49,12 @@ def command(system, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(detect, "load_detector", lambda *_, **__: system.detector)
     monkeypatch.setattr(CarDetector, "load", lambda *_: system.detector)
 
-    def run(*inputs, out="out", lines="-", model=system.model):
+    def run(*inputs, out="out", lines="-", model=system.model, crops=False):
         if system.name == "faces":
-            script, arguments = detect, [*inputs, "--weights", model, "--draw", out]
+            script, arguments = (
+                detect,
+                [*inputs, "--weights", model, "--draw", out, *["--crops", out] * crops],
+            )
         else:
             script, arguments = demo, ["--input", *inputs, "--logdir", model, "--output", out]
         capsys.readouterr()
@@ -165,18 +170,12 @@ def test_a_cut_video_keeps_its_lines_and_its_drawing(command):
 
 @linux_only
 def test_a_drawn_video_that_does_not_fit_is_an_error_and_no_file(command):
-    import resource
-
     make_video("a.mp4", noise(8))
     command("a.mp4")
-    size, limits = drawn_video().stat().st_size, resource.getrlimit(resource.RLIMIT_FSIZE)
-    for room in (2000, size - 1):
+    for room in (2000, drawn_video().stat().st_size - 1):
         shutil.rmtree("out")
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-        try:
+        with room_for(room):
             status, lines = command("a.mp4")
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         assert (status, os.listdir("out")) == (1, [])
         assert lines[-1]["error"].endswith(".mp4: File too large")
 
@@ -266,3 +265,90 @@ def test_a_path_a_pil_image_and_an_array_in_either_order_give_the_same(system, t
     assert not np.array_equal(find(bgr, order="RGB")[0], expected)
     with pytest.raises(UserError, match="order must be"):
         find(bgr, order="GBR")
+
+
+def test_an_output_replaces_only_that_of_the_same_source(command):
+    for seed, day in enumerate(["monday", "tuesday"]):
+        write_bgr(f"{day}/IMG_0001.jpg", picture(seed=seed))
+    command("monday", crops=True)
+    monday = files_in("out")
+    command("tuesday", crops=True)
+    both = files_in("out")
+    assert monday.items() < both.items()
+    assert all("-2" in path.name for path in both.keys() - monday.keys())
+    os.rename("monday", "card")
+    command("tuesday", "card", crops=True)
+    assert files_in("out") == both
+    write_bgr("card/IMG_0001.jpg", picture(20, 20))  # The same card, filled anew.
+    command("card", crops=True)
+    assert both.items() < files_in("out").items()
+
+
+def test_no_recording_replaces_another(command):
+    shots = [picture(), picture(seed=1)]
+    with serving_camera(lambda: [shots.pop(0)] * 2) as address:
+        assert command(address, crops=True)[0] == 0
+        first = files_in("out")
+        assert command(address, crops=True)[0] == 0
+    assert first.items() < files_in("out").items()
+    assert len(list(Path("out").glob("*.mp4"))) == 2
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.mp4"])
+@pytest.mark.parametrize("is_second_run", [False, True])
+def test_a_file_that_is_saved_during_the_run_stays(command, system, monkeypatch, name, is_second_run):
+    def save_files(*arguments, real=system.detector.detect, **options):
+        for path in made:
+            path.write_bytes(b"mine")
+        return real(*arguments, **options)
+
+    write_bgr("a.png", picture())
+    make_video("a.mp4", noise(1, 96, 128))
+    command(name, crops=True)
+    made = files_in("out")
+    for path in () if is_second_run else made:
+        path.unlink()
+    monkeypatch.setattr(system.detector, "detect", save_files)
+    assert command(name, crops=True)[0] == 0
+    assert sorted(files_in("out").values()) == sorted([*made.values(), *[b"mine"] * len(made)])
+    assert {path.read_bytes() for path in made} == {b"mine"}
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.mp4"])
+def test_a_lack_of_memory_in_opencv_costs_one_file(command, system, monkeypatch, name):
+    def enlarge(image, *arguments, real=system.detector.detect, **options):
+        if len(image) == 48:
+            cv2.resize(image, (1 << 30, 1 << 30))
+        return real(image, *arguments, **options)
+
+    write_bgr("a.png", noise(1)[0])
+    make_video("a.mp4", noise(2))
+    write_bgr("b.png", picture())
+    monkeypatch.setattr(system.detector, "detect", enlarge)
+    status, lines = command(name, "b.png")
+    assert (status, [line.get("error") for line in lines]) == (1, ["out of memory", None])
+
+
+def test_encoded_bytes_and_binary_files_give_what_their_path_gives(system, tmp_path):
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    Image.fromarray(picture()).save(path := tmp_path / "a.jpg", exif=turned)
+    data, expected = path.read_bytes(), system.detector.detect(path)[0]
+    assert len(expected)
+
+    def uploads():
+        yield from (data, bytearray(data), memoryview(data), io.BytesIO(data))
+        with path.open("rb") as file:
+            yield file
+
+    results = [*map(system.detector.detect, uploads()), *system.detector.detect_stream(uploads())]
+    results += [*system.detector.detect_stream(data), *system.detector.detect_stream(io.BytesIO(data))]
+    assert [np.array_equal(found[0], expected) for found in results] == [True] * 12
+    for wrong, cause in [
+        (b"", "empty"),
+        (b"text", "not an image"),
+        (data[:2000], "cut short"),
+        (io.StringIO(), "binary"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            system.detector.detect(wrong)

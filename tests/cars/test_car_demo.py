@@ -176,3 +176,11 @@ def test_standard_output_holds_only_the_lines_when_it_is_asked_for_them(run_scri
     )
     assert (done.returncode, json.loads(done.stdout)["image"]) == (0, str(frame))
     assert "Cars detected" in done.stderr
+
+
+def test_a_drawing_beside_its_input_follows_that_file(trained, detector, frame, tmp_path, monkeypatch):
+    monkeypatch.setattr(CarDetector, "load", lambda *_: detector)
+    for size in (40, 50):
+        Image.open(frame).resize((size, size)).save(tmp_path / "a.png")
+        call_main(demo, monkeypatch, tmp_path / "a.png", "--logdir", trained)
+    assert [read_rgb(path).shape for path in tmp_path.glob("a_*")] == [(50, 50, 3)]

@@ -100,3 +100,24 @@ print(json.dumps(answers))
     assert found_in_the_far_corner
     assert "raise the minimum face size" in large_pyramid
     assert "limit of 160 megapixels" in large_image
+
+
+@linux_only
+def test_a_forked_child_detects_on_threads_of_its_own_and_keeps_no_image(model):
+    code = """
+import gc, os, threading
+from Detection import load_detector
+from Detection.cascade import workers
+from face_models import picture
+workers.core_count = lambda: 2
+detector, scene = load_detector(model), picture(200, 200)
+expected = detector.detect(scene)[0].tolist()
+if not os.fork():
+    same = all(detector.detect(scene)[0].tolist() == expected for _ in range(3))
+    helped = threading.Event()
+    workers.share_out(lambda item: helped.set() if item else helped.wait(5), [0, 1])
+    print(json.dumps([same, threading.active_count() > 1]), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert run_python(code, model) == [True, True]

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from face_models import generation, picture, random_weights, save_model
+from media_files import room_for
 
 from Detection import load_detector
 from Detection.export import export_nets
@@ -220,3 +221,23 @@ def test_a_sample_knows_how_much_its_net_magnifies_rounding():
     ones = np.ones(3, np.float32)
     assert Sample.record(lambda values: {"out": values}, ones).rounding == 2**-23
     assert Sample.record(lambda values: {"out": (values - 1) * 1024}, ones).rounding == 2**-13
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("file_format", ["npy", "onnx", "pb", "savedmodel", "tflite"])
+def test_an_export_that_fills_the_disk_leaves_the_earlier_one_whole(tmp_path, file_format):
+    if file_format == "tflite":
+        pytest.importorskip("ai_edge_litert")
+    first, other, folder = save_model(tmp_path / "first"), save_model(tmp_path / "other"), tmp_path / "out"
+    export_nets(first, file_format, folder, last_net="RNet")
+    before = contents(folder)
+    # PNet fits, and RNet does not.
+    with room_for(200_000), pytest.raises((OSError, UserError), match="File too large") as caught:
+        export_nets(other, file_format, folder, last_net="RNet")
+    assert str(folder) in str(caught.value) and ".partial" not in str(caught.value)
+    with pytest.raises(UserError, match="does not belong to"):
+        export_nets(other, file_format, folder, last_net="PNet")
+    assert contents(folder) == before

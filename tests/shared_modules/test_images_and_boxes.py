@@ -167,3 +167,18 @@ def test_iou_counts_pixels(first, second, inclusive):
     assert iou(np.array([first]), np.array([second]), inclusive).tolist() == [
         [len(one & other) / (len(one | other) or 1)]
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "tags"),
+    [
+        ("a.tif", {50706: bytes([1, 4, 0, 0])}),
+        ("a.tif", {254: 1, 330: 0}),
+        ("a.CR2", {}),
+        ("a.dng", {254: 1}),
+    ],
+)
+def test_a_raw_file_is_refused_though_its_preview_could_be_read(tmp_path, name, tags):
+    Image.new("RGB", (16, 16)).save(path := tmp_path / name, "TIFF", tiffinfo=tags)
+    with pytest.raises(UserError, match="raw file"):
+        read_bgr(path)

@@ -1,10 +1,15 @@
+import itertools
 import os
 from pathlib import Path
 
 import pytest
+from media_files import noise, room_for
 
 from tensorvision.errors import UserError
+from tensorvision.images import WRITABLE_SUFFIXES, write_bgr
+from tensorvision.support.files import atomic_files
 from tensorvision.support.outputs import OutputFolder, check_named, numbered_apart
+from tensorvision.support.plots import plot_curves
 
 
 @pytest.fixture(autouse=True)
@@ -13,10 +18,10 @@ def in_a_folder_with_an_input(tmp_path, monkeypatch):
     Path("in.txt").write_text("input")
 
 
-def write(folder, name, text="made"):
-    with folder.writing(path := folder.reserve(folder.path / name)) as partial:
+def write(folder, name, text="made", source=None):
+    with folder.writing(path := folder.reserve(folder.path / name, source)) as partial:
         partial.write_text(text)
-    return path.name
+    return folder.place_of(path).name
 
 
 @pytest.mark.parametrize(
@@ -71,3 +76,87 @@ def test_an_output_is_the_users_once_it_is_edited_linked_or_read_or_for_another_
     assert [path.name for path in folder.path.iterdir() if folder.is_free(path)] == ["plain"]
     with pytest.raises(UserError, match="plain: would be replaced"):
         OutputFolder("moved", "crop").require_free([Path("moved/plain")])
+
+
+def test_many_inputs_of_one_name_cost_a_few_looks_each(monkeypatch):
+    looks, real = [], os.path.realpath
+    monkeypatch.setattr(os.path, "realpath", lambda path, **more: looks.append(path) or real(path, **more))
+
+    def run(sources):
+        folder = OutputFolder("out", "draw")
+        return {each: write(folder, "avatar.jpg", str(each), str(each).__str__) for each in sources}
+
+    first, others, again = run(range(100)), run(range(100, 200)), run(reversed(range(200)))
+    assert again == first | others
+    assert len(os.listdir("out")) == 200 + 1
+    assert len(looks) < 3 * 400
+
+
+def test_the_ledger_of_version_1_opens():
+    """Its sources are unknown, so a drawing takes the place only of its equal."""
+    os.mkdir("out")
+    Path("out/a.txt").write_text("made")
+    Path("out/.outputs-v1").write_text("4fedafee2f284447bcff26783a5cddd370211a71e7442f183cc8f278774bbb1f\n")
+    folder = OutputFolder("out", "draw")
+    assert folder.holds_output(Path("out/a.txt"))
+    folder.require_free([Path("out/a.txt")])
+    runs = [("other", "x"), ("made", "y"), ("newer", "y"), ("newer", "x")]
+    names = [write(OutputFolder("out", "draw"), "a.txt", text, source.__str__) for text, source in runs]
+    assert names == ["a-2.txt", "a.txt", "a.txt", "a-2.txt"]
+
+
+def test_a_line_that_a_full_disk_cut_costs_no_later_one():
+    write(OutputFolder("out", "draw"), "a.txt")
+    os.truncate("out/.outputs-v2", 20)
+    write(OutputFolder("out", "draw"), "b.txt")
+    assert OutputFolder("out", "draw").made(Path("out/b.txt"))
+
+
+def test_a_file_that_takes_a_fixed_name_during_the_run_stays():
+    folder, path = OutputFolder(".", "score"), Path("a.txt")
+    folder.require_free([path])
+    with pytest.raises(UserError, match="would be replaced"), folder.writing(path) as partial:
+        partial.write_text("made")
+        path.write_text("mine")
+    assert path.read_text() == "mine"
+
+
+@pytest.mark.parametrize("failing", range(4))
+def test_files_that_belong_together_are_never_mixed(monkeypatch, failing):
+    def contents():
+        return [path.read_text() for path in Path("out").glob("[ab]")]
+
+    def export(text):
+        with atomic_files(Path("out")) as staging:
+            for name in "ab":
+                (staging / name).write_text(text)
+
+    def move(file, place, moves=itertools.count(), real=Path.replace):  # noqa: B008
+        assert len(set(contents())) <= 1  # As a kill would leave them.
+        if next(moves) == failing:
+            raise OSError("failed")
+        real(file, place)
+
+    export("old")
+    monkeypatch.setattr(Path, "replace", move)
+    with pytest.raises(OSError, match="failed"):
+        export("new")
+    assert (contents(), len(os.listdir("out"))) == (["old", "old"], 2)
+
+
+def draw(path):
+    if path.stem == "plot":
+        plot_curves(path, {"curve": ([0, 1], [1, 0])}, "title")
+    else:
+        write_bgr(path, noise(1)[0])
+
+
+@pytest.mark.parametrize(
+    "name", [*(f"a{suffix}" for suffix in sorted(WRITABLE_SUFFIXES)), "plot.jpg", "plot.png"]
+)
+def test_a_picture_that_does_not_fit_is_an_error_and_leaves_the_earlier_one(name):
+    draw(path := Path("out", name))
+    whole = path.read_bytes()
+    with room_for(len(whole) - 100), pytest.raises(OSError, match=f"File too large.*{name}"):
+        draw(path)
+    assert (os.listdir("out"), path.read_bytes()) == ([name], whole)

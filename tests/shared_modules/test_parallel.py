@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from tensorvision.support.parallel import newest_only, parallel_map, prompt_map
+from tensorvision.support.parallel import parallel_map, prompt_map
 
 
 @pytest.mark.parametrize("mapper", [parallel_map, prompt_map])
@@ -27,20 +27,18 @@ def test_an_endless_source_is_read_only_a_little_ahead_and_then_left_alone():
     assert set(threading.enumerate()) <= before
 
 
-def test_a_live_source_gives_its_newest_item_and_then_its_failure():
-    taken, sent = threading.Event(), threading.Event()
+def test_leaving_does_not_wait_for_the_sources_next_item(monkeypatch):
+    left, waits, join = threading.Event(), [], threading.Thread.join
 
     def source():
         yield 0
-        assert taken.wait(30)
-        yield from range(1, 100)
-        sent.set()
-        raise OSError("unplugged")
+        left.wait(30)
 
-    items = newest_only(source())
-    assert next(items) == 0
-    taken.set()
-    assert sent.wait(30)
-    assert next(items) == 99
-    with pytest.raises(OSError, match="unplugged"):
-        next(items)
+    monkeypatch.setattr(
+        threading.Thread, "join", lambda thread, timeout=None: waits.append(timeout) or join(thread, timeout)
+    )
+    results = prompt_map(str, source(), 1)
+    assert next(results) == "0"
+    results.close()
+    left.set()
+    assert waits[0] <= 0.1

@@ -71,10 +71,20 @@ def test_a_trimmed_clip_and_one_with_longer_sound_are_whole(tmp_path):
     assert len(list(read_video(make_video(tmp_path / "a.mkv", noise(5), audio_seconds=3)))) == 5
 
 
-@pytest.mark.parametrize("turns", [1, 2, -1])
-def test_a_phones_video_is_upright(tmp_path, turns):
-    plain, turned = (make_video(tmp_path / f"{k}.mp4", noise(1), rotation=90 * k) for k in (0, turns))
-    assert np.array_equal(next(read_video(turned)), np.rot90(next(read_video(plain)), turns))
+MATRICES = [(a, 0, 0, d) for a in (1, -1) for d in (1, -1)] + [(0, b, c, 0) for b in (1, -1) for c in (1, -1)]
+
+
+@pytest.mark.parametrize("pixel_shape", [1, 2, Fraction(1, 2)])
+@pytest.mark.parametrize("matrix", MATRICES)
+def test_a_frame_is_as_a_player_shows_it(tmp_path, matrix, pixel_shape):
+    stored = np.zeros((1, 48, 64, 3), np.uint8)
+    stored[0, 8:16, 12:20] = 255
+    [shown] = read_video(make_video(tmp_path / "a.mp4", stored, matrix=matrix, pixel_shape=pixel_shape))
+    to_screen = np.diag([float(pixel_shape), 1]) @ np.reshape(matrix, (2, 2))
+    size = np.abs((64, 48) @ to_screen)
+    assert shown.shape[1::-1] == tuple(size)
+    spot = np.argwhere(shown[..., 0] > 128).mean(axis=0)[::-1] + 0.5
+    assert spot == pytest.approx((16 - 32, 12 - 24) @ to_screen + size / 2, abs=0.5)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs names that are not UTF-8")
@@ -91,12 +101,6 @@ def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
     assert b"Lavf" in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
     assert len(list(read_video(path))) == 3
-
-
-def test_a_video_keeps_the_shape_of_its_pixels(tmp_path):
-    with video_writer(path := tmp_path / "a.mp4", 10, Fraction(4, 3)) as append:
-        append(noise(1)[0])
-    assert open_file(path).pixel_shape == Fraction(4, 3)
 
 
 @pytest.mark.parametrize("suffix", WRITABLE_VIDEO_SUFFIXES)
