@@ -1,7 +1,9 @@
 """The project's one import of ONNX Runtime."""
 
+import ctypes
 import os
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -19,6 +21,19 @@ finally:
         del os.environ["ORT_DISABLE_TELEMETRY"]
 
 
+_with_threads: "weakref.WeakSet[onnxruntime.InferenceSession]" = weakref.WeakSet()
+
+
+def _never_free_inherited_sessions() -> None:
+    """In a forked child they run on the caller's thread. Freeing one would wait for ever for its parent's threads."""
+    for session in _with_threads:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_never_free_inherited_sessions)
+
+
 def onnx_session(model: bytes | Path, threads: int) -> onnxruntime.InferenceSession:
     """A session on the CPU. With one thread, each call runs on the caller's."""
     options = onnxruntime.SessionOptions()
@@ -26,11 +41,14 @@ def onnx_session(model: bytes | Path, threads: int) -> onnxruntime.InferenceSess
     options.enable_mem_pattern = False  # It would keep a plan for each size of image.
     options.log_severity_level = 4  # Errors are raised as well.
     try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors have no base class of their own.
         if isinstance(model, bytes):
             raise
         raise UserError(f"{model}: ONNX Runtime cannot load it; copy or export it again ({error})") from error
+    if threads > 1:
+        _with_threads.add(session)
+    return session
 
 
 class ThreadSessions:

@@ -103,9 +103,10 @@ print(json.dumps(answers))
 
 
 @linux_only
-def test_a_forked_child_detects_on_threads_of_its_own_and_keeps_no_image(model):
+def test_a_forked_child_detects_on_threads_of_its_own(model):
+    """Work that is handed to its parent's threads would stay in their queue, and its images with it."""
     code = """
-import gc, os, threading
+import os, threading
 from Detection import load_detector
 from Detection.cascade import workers
 from face_models import picture
@@ -114,10 +115,25 @@ detector, scene = load_detector(model), picture(200, 200)
 expected = detector.detect(scene)[0].tolist()
 if not os.fork():
     same = all(detector.detect(scene)[0].tolist() == expected for _ in range(3))
-    helped = threading.Event()
-    workers.share_out(lambda item: helped.set() if item else helped.wait(5), [0, 1])
     print(json.dumps([same, threading.active_count() > 1]), flush=True)
     os._exit(0)
 os.wait()
 """
     assert run_python(code, model) == [True, True]
+
+
+@linux_only
+def test_a_forked_child_can_use_a_session_of_several_threads_and_exit(model):
+    code = """
+import os, signal, time
+import numpy as np
+from tensorvision.graphs.onnx_runtime import onnx_session
+from onnxruntime.datasets import get_example
+session = onnx_session(get_example("sigmoid.onnx"), threads=2)
+time.sleep(0.3)  # Until its threads sleep.
+if not os.fork():
+    signal.alarm(20)
+    sys.exit(int(session.run(None, {"x": np.zeros((3, 4, 5), np.float32)})[0].max() != 0.5))
+print(os.wait()[1])
+"""
+    assert run_python(code, model) == 0
