@@ -1,13 +1,14 @@
 """The command that installs what is missing, for error messages."""
 
-import importlib.metadata
-
 
 def install_advice(extra: str | None = None) -> str:
     """How to install the whole project, with one of its extras if given.
 
-    The installation without TensorFlow has opencv-python-headless. pip would write opencv-python over its files.
+    pip would write opencv-python over the files of opencv-python-headless. The installation without TensorFlow has
+    that package, and is the only one that needs advice without an extra.
     """
+    import importlib.metadata  # Slow to import, and every command imports this module.
+
     command = f'`pip install ".[{extra}]"`' if extra else "`pip install .`"
     if not extra or any(importlib.metadata.distributions(name="opencv-python-headless")):
         command = f"`pip uninstall opencv-python-headless`, then {command}"

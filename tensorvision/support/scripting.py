@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from tensorvision.errors import UserError
 from tensorvision.support.console import log_to_console
+from tensorvision.support.installation import install_advice
 from tensorvision.support.memory import is_out_of_memory
 from tensorvision.support.quick_start import in_a_command
 from tensorvision.support.signals import on_stop
@@ -66,7 +67,7 @@ def _run(main: Callable[[], int | None]) -> NoReturn:
         is_slim = error.name == "tensorflow" or importlib.util.find_spec("tensorflow") is None
         if isinstance(error, ModuleNotFoundError) and is_slim:
             package = "TensorFlow" if error.name == "tensorflow" else error.name
-            _fail(f"this command needs {package}; run `pip install .` in the project's folder")
+            _fail(f"this command needs {package}; {install_advice()}")
         if not str(error).startswith(("libGL", "libglib", "libgthread", "libxcb")):
             raise
         _fail(

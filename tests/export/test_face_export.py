@@ -81,7 +81,10 @@ def test_so_do_the_papers_weights(shared, run_slim):
 )
 def test_there_the_other_commands_say_what_to_install(tmp_path, run_slim, command):
     (line,) = run_slim(*command, "--data", tmp_path).stderr.splitlines()
-    assert line.startswith("error: this command needs ") and "pip install ." in line
+    assert (
+        line.startswith("error: this command needs ")
+        and "opencv-python-headless`, then `pip install .`" in line
+    )
 
 
 def test_an_onnx_export_that_was_converted_and_names_no_architecture_detects(model, tmp_path):

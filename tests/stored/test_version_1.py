@@ -92,7 +92,7 @@ def test_the_car_run_finds_what_it_found(stored):
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_the_car_runs_shards_merge(release, caplog):
-    """Both releases wrote the result files, and 0.2.0 the records beside them."""
+    """Both releases wrote the result files, and 0.2.0 the records, with the digests of its plug-ins."""
     ignored = shutil.ignore_patterns("shard-*") if release == "0.1.0" else None
     results = shutil.copytree(HERE / "car_shards", "results", ignore=ignored)
     assert evaluate_run("cars/run", Request(results=results, merge=True)).stems == ["000004", "000005"]
