@@ -22,6 +22,7 @@ setup(
     package_data={"KittiBox": ["hypes/*.json", "released_plugins.txt"]},
     install_requires=[
         "av>=19.2,<20",  # Each series changes how files are opened and errors are told.
+        "certifi>=2024.7.4",
         "easydict>=1.13",
         "filelock>=3.21",
         "huggingface_hub>=1.0",

@@ -4,7 +4,10 @@ They stretch any array that is not uint8 so that its least value is 0 and its gr
 for its labels and probability maps. New code is better served by `tensorvision.images`.
 """
 
+import contextlib
+import io
 import numbers
+import os
 from collections.abc import Sequence
 from typing import IO
 
@@ -91,7 +94,11 @@ def imread(name: PathLike | IO[bytes], flatten: bool = False, mode: str | None =
 
 def imsave(name: PathLike | IO[bytes], arr: ArrayLike, format: str | None = None) -> None:
     """Save `toimage(arr)`, with the channels last."""
-    toimage(arr, channel_axis=2).save(name, format)
+    encoded = io.BytesIO()  # Pillow's own writing takes no notice when the disk fills up.
+    encoded.name = getattr(name, "name", name)
+    toimage(arr, channel_axis=2).save(encoded, format)
+    with open(name, "wb") if isinstance(name, str | os.PathLike) else contextlib.nullcontext(name) as file:
+        file.write(encoded.getvalue())
 
 
 def imresize(

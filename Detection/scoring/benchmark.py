@@ -76,9 +76,9 @@ def check_coverage(images: int, scored: int) -> None:
 
 
 def write_results(folder: OutputFolder, texts: Mapping[str, str]) -> None:
-    """Write a submission's files, given by their names in the folder."""
-    for name, text in texts.items():
-        with folder.writing(folder.path / name) as partial:
+    """Write a submission's files, given by their names in the folder: all of them, or none."""
+    with folder.writing_together([folder.path / name for name in texts]) as partials:
+        for partial, text in zip(partials, texts.values(), strict=True):
             write_text(partial, text)
 
 

@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 from media_files import noise, room_for
 
+from Detection.scoring.benchmark import write_results
 from tensorvision.errors import UserError
 from tensorvision.images import WRITABLE_SUFFIXES, write_bgr
+from tensorvision.scipy_misc import imsave
 from tensorvision.support.files import atomic_files
 from tensorvision.support.outputs import OutputFolder, check_named, numbered_apart
 from tensorvision.support.plots import plot_curves
@@ -160,3 +162,16 @@ def test_a_picture_that_does_not_fit_is_an_error_and_leaves_the_earlier_one(name
     with room_for(len(whole) - 100), pytest.raises(OSError, match=f"File too large.*{name}"):
         draw(path)
     assert (os.listdir("out"), path.read_bytes()) == ([name], whole)
+
+
+def test_imsave_notices_a_full_disk():
+    imsave("a.jpg", noise(1)[0])
+    with room_for(os.path.getsize("a.jpg") - 100), pytest.raises(OSError, match="File too large"):
+        imsave("a.jpg", noise(1)[0])
+
+
+def test_a_submission_that_does_not_fit_leaves_the_earlier_one():
+    write_results(OutputFolder("out", "score"), {"event/a": "old", "event/b": "old"})
+    with room_for(1000), pytest.raises(OSError, match="File too large"):
+        write_results(OutputFolder("out", "score"), {"event/a": "new", "event/b": "new" * 1000})
+    assert [path.read_text() for path in Path("out/event").iterdir()] == ["old", "old"]
