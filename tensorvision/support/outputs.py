@@ -70,16 +70,10 @@ def check_named(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | 
                     raise UserError(f"{path}: is also an input, and would be replaced; name another file")
 
 
-def _alternatives(path: Path) -> Iterator[Path]:
-    yield path
-    for number in itertools.count(2):
-        yield path.with_stem(f"{path.stem}-{number}")
-
-
 class NameChooser:
     """Gives out each name once, in either case: the wanted one, or the same with `-2`, `-3` and so on.
 
-    `owner` gives the source that a name is kept for, or None if any may have it. It is asked once about each name,
+    `owner` gives the source that a name is kept for, or None if any may have it. No search passes a name twice,
     so many inputs of one name cost linear time.
     """
 
@@ -90,7 +84,7 @@ class NameChooser:
     ) -> None:
         self._owner, self._spelling = owner, spelling
         self._taken: set[str] = set()
-        self._untried: dict[Path, Iterator[Path]] = {}
+        self._first_untried: dict[Path, int] = {}
         self._kept: defaultdict[tuple[Path, str], deque[Path]] = defaultdict(deque)
 
     def is_taken(self, path: Path) -> bool:
@@ -110,7 +104,10 @@ class NameChooser:
             kept = self._kept.get((wanted, source()))
             while kept:
                 yield kept.popleft()
-        for path in self._untried.setdefault(wanted, _alternatives(wanted)):
+        for number in itertools.count(self._first_untried.get(wanted, 1)):
+            path = wanted
+            if number > 1:  # Nothing is kept for the many names that are free at once.
+                path, self._first_untried[wanted] = wanted.with_stem(f"{wanted.stem}-{number}"), number + 1
             owner = self._owner(path)
             if owner is None or (owner != _USER and (source is None or owner == source())):
                 yield path
