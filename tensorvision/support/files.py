@@ -53,10 +53,14 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 def rename_if_absent(file: Path, path: Path) -> bool:
     """Give a file the name `path`, unless something has it. Of several processes only one succeeds."""
     try:
-        path.touch(exist_ok=False)
-    except FileExistsError:
-        return False
-    file.replace(path)
+        os.link(file, path)
+        file.unlink()
+    except OSError:  # The name is taken, or the file system has no links, as on a memory card.
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        file.replace(path)
     return True
 
 

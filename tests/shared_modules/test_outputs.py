@@ -1,6 +1,7 @@
 import itertools
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from media_files import noise, room_for
@@ -9,7 +10,7 @@ from Detection.scoring.benchmark import write_results
 from tensorvision.errors import UserError
 from tensorvision.images import WRITABLE_SUFFIXES, write_bgr
 from tensorvision.scipy_misc import imsave
-from tensorvision.support.files import atomic_files
+from tensorvision.support.files import atomic_files, rename_if_absent
 from tensorvision.support.outputs import OutputFolder, check_named, numbered_apart
 from tensorvision.support.plots import plot_curves
 
@@ -175,3 +176,15 @@ def test_a_submission_that_does_not_fit_leaves_the_earlier_one():
     with room_for(1000), pytest.raises(OSError, match="File too large"):
         write_results(OutputFolder("out", "score"), {"event/a": "new", "event/b": "new" * 1000})
     assert [path.read_text() for path in Path("out/event").iterdir()] == ["old", "old"]
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_name_is_claimed_only_if_it_is_free(monkeypatch, has_links):
+    if not has_links:
+        monkeypatch.setattr(os, "link", Mock(side_effect=PermissionError))
+    (file := Path("partial")).write_text("made")
+    assert [rename_if_absent(file, Path(name)) for name in ("in.txt", "out.txt")] == [False, True]
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {
+        "in.txt": "input",
+        "out.txt": "made",
+    }
