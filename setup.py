@@ -8,7 +8,7 @@ PACKAGES = ("Detection", "KittiBox", "prepare_data", "tensorvision", "train_mode
 TENSORFLOW = ">=2.22,<2.23"
 HAS_CUDA = "sys_platform == 'linux' and platform_machine == 'x86_64'"  # No other wheel of TensorFlow has.
 EXPORT = ["ai-edge-litert>=2.4", "tf2onnx>=1.17"]
-TEST = ["hypothesis>=6.150", "pytest>=9.0", "pytest-timeout>=2.4", "pytest-xdist>=3.8"]
+TEST = [*EXPORT, "hypothesis>=6.150", "pytest>=9.0", "pytest-timeout>=2.4", "pytest-xdist>=3.8"]
 
 setup(
     name="mtcnn-kittibox",
@@ -19,7 +19,9 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=[pattern for name in PACKAGES for pattern in (name, f"{name}.*")]),
-    package_data={"KittiBox": ["hypes/*.json", "released_plugins.txt"]},
+    package_data={
+        "KittiBox": ["hypes/*.json", "released_plugins.txt", "pretrained/*.onnx*", "pretrained/*.md"]
+    },
     install_requires=[
         "av>=19.2,<20",  # Each series changes how files are opened and errors are told.
         "certifi>=2024.7.4",
@@ -51,7 +53,7 @@ setup(
         "export": EXPORT,
         "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}; {HAS_CUDA}"],
         "test": TEST,
-        "dev": [*EXPORT, *TEST, "mypy", "ruff", "types-psutil", "types-PyYAML", "types-requests"],
+        "dev": [*TEST, "mypy", "ruff", "types-psutil", "types-PyYAML", "types-requests"],
     },
     entry_points={
         "console_scripts": [
