@@ -42,7 +42,7 @@ class Validation(Hook):
         is_due: Takes `done`. The last step is always validated.
         best_by: The figure that is highest for the best weights, if those are to be kept.
         identity: Changes with the validation data and `best_by`, so that scores on other data are never compared.
-        slack: A later checkpoint counts as better unless its figure is lower by this much.
+        slack: A later checkpoint counts as better unless its figure is more than this below the highest so far.
     """
 
     task: Task
@@ -96,21 +96,21 @@ class Validation(Hook):
             self._best_file.unlink()
             return
         try:
+            best.pop("peak", None)
             write_json(self._best_file, best | {"name": self.best_by, "score": self._score(self.measure())})
         finally:
             checkpoints.assign_variables(sess, present)
 
     def _keep_if_best(self, done: int, score: float) -> None:
         best = _read(self._best_file)
-        if not score + self.slack > (best["score"] if best.get("name") == self.best_by else -math.inf):
+        peak = best.get("peak", best["score"]) if best.get("name") == self.best_by else -math.inf
+        if not score >= peak - self.slack:
             return
         prefix = self._best_file.with_name(self.store.naming.name(done))
         checkpoints.save_checkpoint(self.task.saver, self.task.sess, prefix)
         step = done - 1 + self.task.counts_from
-        write_json(
-            self._best_file,
-            {"format_version": FORMAT_VERSION, "name": self.best_by, "score": score, "step": step},
-        )
+        record = {"format_version": FORMAT_VERSION, "name": self.best_by, "score": score, "step": step}
+        write_json(self._best_file, record | ({"peak": peak} if peak > score else {}))
         for older in CheckpointStore(prefix.parent, self.store.naming).present():
             if older != prefix:
                 checkpoints.remove_checkpoint(older)
