@@ -6,6 +6,7 @@ from pathlib import Path
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
+from tensorvision.commands import add_trust_flag
 from tensorvision.support import scripting
 from tensorvision.support.outputs import check_named
 
@@ -20,6 +21,7 @@ def main() -> int:
     )
     parser.add_argument("--hypes", metavar="FILE", help="the settings to build from (default: the run's)")
     parser.add_argument("--json", metavar="FILE", help="also write the report here")
+    add_trust_flag(parser)
     arguments = parser.parse_args()
     from KittiBox.run_comparison import compare_checkpoint
     from tensorvision.graphs.checkpoints import find_checkpoint
@@ -29,7 +31,9 @@ def main() -> int:
     check_named(
         [arguments.json], [arguments.hypes, *(file for pattern in inputs for file in folder.glob(pattern))]
     )
-    return compare_checkpoint(arguments.checkpoint, arguments.hypes).publish(arguments.json)
+    return compare_checkpoint(arguments.checkpoint, arguments.hypes, arguments.trust_code).publish(
+        arguments.json
+    )
 
 
 def command() -> None:

@@ -43,7 +43,8 @@ def main() -> int:
     parser.add_argument(
         "--logdir",
         metavar="RUN",
-        help="a run, its best/, a checkpoint or an ONNX export (default: KittiBox_pretrained)",
+        help="a run, its best/, a checkpoint or an ONNX export "
+        "(default: KittiBox_pretrained if there is one, else the weights that come with the project)",
     )
     parser.add_argument(
         "--min_score", type=scripting.positive_float, default=0.5, help="of a box to show (default: 0.5)"
@@ -60,7 +61,7 @@ def main() -> int:
     log_to_console(timed=True, beside_results=lines_are_printed)
     from KittiBox.car_outputs import find_objects, log_objects, plan_rects, run_files
     from KittiBox.detector import CarDetector
-    from KittiBox.paths import named_run
+    from KittiBox.paths import default_detector
     from tensorvision.support.batch_detection import check_json, run_jobs
     from tensorvision.support.detection_jobs import plan_jobs
 
@@ -68,7 +69,7 @@ def main() -> int:
         jobs = plan_rects(inputs, arguments.output_image)
     else:
         jobs = plan_jobs(inputs, "cars", arguments.draw)
-    run = arguments.logdir or named_run(None)
+    run = arguments.logdir or default_detector()
     check_json(arguments.json, [*(job.file.path for job in jobs), *run_files(run)])
     detector = CarDetector.load(run, arguments.mod, arguments.trust_code)
     examine = functools.partial(find_objects, detector, arguments.min_score)

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from KittiBox.inputs.grid import encode
-from KittiBox.inputs.samples import resize_for_net
+from KittiBox.inputs.resizing import resize_for_net
 from tensorvision.hypes import Hypes
 from tensorvision.images import write_rgb
 from tensorvision.runs.new_runs import new_hypes
@@ -60,7 +60,7 @@ def drawn_batch(hypes: Hypes) -> list[np.ndarray]:
     for number in range(hypes["batch_size"]):
         pixels, boxes = _scene(np.random.default_rng(number))
         targets = encode(hypes, np.array(boxes) * scale, np.ones(len(boxes)), np.zeros((0, 4)))
-        samples.append((resize_for_net(hypes, pixels), *targets))
+        samples.append((resize_for_net(hypes | {"keep_shape": False}, pixels), *targets))
     return [np.array(part, np.float32) for part in zip(*samples, strict=True)]
 
 

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from KittiBox.exported_run import exported_hypes, find_export
-from KittiBox.inputs.samples import resize_for_net
+from KittiBox.inputs.grid import at_size
+from KittiBox.inputs.resizing import resize_for_net
+from KittiBox.paths import default_detector
 from KittiBox.settings import class_names
 from KittiBox.utils.stitching import Detections, stitch
 from tensorvision.graphs.export_description import require_tensorflow
@@ -52,12 +54,13 @@ class CarDetector:
 
     @classmethod
     def load(
-        cls, run: PathLike, changes: Mapping[str, Any] | None = None, trust_code: bool = False
+        cls, run: PathLike | None = None, changes: Mapping[str, Any] | None = None, trust_code: bool = False
     ) -> CarDetector:
         """The detector of a run's folder, ``best`` folder or checkpoint, or of an ONNX export or its folder.
 
-        An export needs no TensorFlow. See ``load_run`` for the arguments.
+        By default it is ``default_detector``. An export needs no TensorFlow. See ``load_run`` for the arguments.
         """
+        run = default_detector() if run is None else run
         if model := find_export(run):
             return ExportedCarDetector(model, changes or {})
         require_tensorflow(run)
@@ -76,13 +79,14 @@ class CarDetector:
         started = time.perf_counter()
         probabilities, boxes = self._net(resized)
         computed = time.perf_counter()
-        found = stitch(self.hypes, probabilities, boxes, self.hypes["tau"])
+        found = stitch(
+            at_size(self.hypes, *resized.shape[:2]), probabilities, boxes, self.hypes["tau"], min_score
+        )
         self.net_seconds += computed - started
         self.post_seconds += time.perf_counter() - computed
         self.images += 1
         scale = np.divide(rgb.shape[1::-1], resized.shape[1::-1])
-        found = found._replace(boxes=found.boxes * np.tile(scale, 2), class_names=self.class_names)
-        return found.select(found.scores >= min_score)
+        return found._replace(boxes=found.boxes * np.tile(scale, 2), class_names=self.class_names)
 
     def detect_stream(
         self, images: Iterable[ImageLike], min_score: float = 0.0, order: str = "RGB"

@@ -40,6 +40,7 @@ def exported_hypes(model: Path, changes: Mapping[str, Any]) -> Hypes:
         "classes": description["classes"][1:],
         "image_width": description["image_size"]["width"],
         "image_height": description["image_size"]["height"],
+        "keep_shape": description.get("keep_shape", False),
         "region_size": description["cell_size"],
         "tau": description["stitching_iou"],
         "stitching": description.get("stitching", {"method": "original"})["method"],

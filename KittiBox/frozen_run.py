@@ -7,6 +7,7 @@ import numpy as np
 from KittiBox.decoder import any_size
 from KittiBox.demonstration import drawn_batch
 from KittiBox.detector import final_outputs
+from KittiBox.inputs.resizing import describe_resizing
 from KittiBox.settings import class_names
 from KittiBox.utils.stitching import describe_stitching
 from tensorvision import core
@@ -33,7 +34,6 @@ PREPROCESSING = {
     "channels": "RGB",
     "subtract": 0,
     "divide": 1,
-    "resize": "Pillow bicubic, stretched",
 }
 
 
@@ -46,6 +46,7 @@ def freeze_run(path: PathLike, size: tuple[int, int] | None = None, trust_code: 
     """
     with _load(path, size, trust_code) as run:
         hypes, samples = run.hypes, [_sample(run, batch=1)]
+    keep_shape = bool(hypes.get("keep_shape")) and not size
     if size:
         shape: tuple[int | None, ...] = (1, size[1], size[0], 3)
     else:
@@ -80,9 +81,10 @@ def freeze_run(path: PathLike, size: tuple[int, int] | None = None, trust_code: 
         Port(output.op.name, tuple(output.shape.as_list()), OUTPUTS[output.op.name]) for output in outputs
     ]
     conventions = {
-        "preprocessing": PREPROCESSING,
+        "preprocessing": PREPROCESSING | {"resize": describe_resizing(keep_shape)},
         "classes": ["background", *class_names(hypes)],
         "image_size": {"width": hypes["image_width"], "height": hypes["image_height"]},
+        "keep_shape": keep_shape,
         "cell_size": hypes["region_size"],
         "stitching_iou": hypes["tau"],
         "stitching": describe_stitching(hypes),

@@ -42,15 +42,18 @@ def structural_differences(expected: Iterable[Node], graph_def: tf.GraphDef) -> 
     return graph_differences(expected, actual, (*EXPANDED_BY_TENSORFLOW, *CAR_FIXES))
 
 
-def compare_checkpoint(path: PathLike, hypes_file: PathLike | None = None) -> Report:
+def compare_checkpoint(
+    path: PathLike, hypes_file: PathLike | None = None, trust_code: bool = False
+) -> Report:
     """Compare variables, summary tags, the graph up to the losses, and the losses' bits on a drawn batch.
 
     The port's side is built from the run's hypes, or from ``hypes_file``, with the plug-ins that they name.
-    The run's own copies are not executed. Of a MultiNet run, the detector's variables and loss are compared.
+    A run's own copy is executed only where the port has no plug-in of its name, and under the run's rule of trust.
+    Of a MultiNet run, the detector's variables and loss are compared.
     """
     prefix = find_checkpoint(path)
-    hypes = _hypes_of(prefix, hypes_file)
-    modules = plugins.load_modules_from_hypes(hypes) if hypes_file else _modules_of(hypes)
+    hypes = _hypes_of(prefix, hypes_file, trust_code)
+    modules = plugins.load_modules_from_hypes(hypes) if hypes_file else _modules_of(hypes, trust_code)
     stored = variable_shapes(prefix)
     report = Report(str(prefix))
     with new_graph() as graph:
@@ -134,9 +137,9 @@ def _sources(graph_def: tf.GraphDef) -> list[str]:
     return [node.name for node in batches + random]
 
 
-def _hypes_of(prefix: Path, hypes_file: PathLike | None) -> Hypes:
+def _hypes_of(prefix: Path, hypes_file: PathLike | None, trust_code: bool) -> Hypes:
     if hypes_file is not None:
-        return new_runs.new_hypes(hypes_file)
+        return new_runs.new_hypes(hypes_file, trust_code=trust_code)
     try:
         run = stored_runs.find_run(prefix)
         return stored_runs.stored_hypes(run, stored_runs.files_dir_of(run))
@@ -144,17 +147,14 @@ def _hypes_of(prefix: Path, hypes_file: PathLike | None) -> Hypes:
         raise UserError(f"{error}; name the checkpoint's hypes with --hypes") from error
 
 
-def _modules_of(hypes: Hypes) -> plugins.Modules:
+def _modules_of(hypes: Hypes, trust_code: bool) -> plugins.Modules:
     """Today's stock plug-ins for a run's hypes. Those hypes are a stranger's, and may name any file."""
-    files = {}
-    for name, role in plugins.ROLES.items():
-        if (file := stored_runs.stock_plugin(hypes, name)) is None:
-            raise UserError(
-                f"The run's model.{role.key} is not a stock plug-in; "
-                "for a run with plug-ins of its own, give its hypes file with --hypes"
-            )
-        files[name] = file
-    return plugins.load_modules(files)
+    files = {role: file for role in plugins.ROLES if (file := stored_runs.stock_plugin(hypes, role))}
+    if len(files) == len(plugins.ROLES):
+        return plugins.load_modules(files)
+    run = Path(hypes["dirs"]["output_dir"])
+    own = stored_runs.load_modules_from_logdir(run, stored_runs.files_dir_of(run), trust_code=trust_code)
+    return own | plugins.load_modules(files)
 
 
 def _drawn_feed(hypes: Hypes, losses: dict[str, tf.Tensor]) -> dict[str, np.ndarray]:

@@ -1,12 +1,12 @@
-"""KittiBox's keys in the hypes: what each may be, and those that follow from others."""
+"""The keys of the hypes that KittiBox's plug-ins share: what each may be, and those that follow from others."""
 
 from __future__ import annotations
 
-from KittiBox.silenced_keys import heed_changes
+import importlib
+
 from tensorvision.errors import UserError
 from tensorvision.hypes import (
     FLAG,
-    NUMBER,
     POSITIVE,
     TEXT,
     Hypes,
@@ -19,10 +19,8 @@ from tensorvision.hypes import (
     lookup,
     number,
     one_of,
-    warn_of_misspellings,
     whole,
 )
-from tensorvision.runs.plugins import TENSORVISION_KEYS
 
 LEAST_CROP = (384, 192)
 OBJECT_SIZE = "_object_size"  # the key for the width and height that an automatic crop must hold
@@ -38,9 +36,9 @@ KEYS = {
     "arch.precision": Key(one_of("float32", "bfloat16", "auto"), required=False),
     "solver.head_weights": Key(list_of(number(0), 2, 2)),
     "solver.use_jitter": Key(FLAG),
-    "augment_level": Key(one_of(0, 1, 2)),
     "image_height": Key(whole()),
     "image_width": Key(whole()),
+    "keep_shape": Key(FLAG, required=False),
     "grid_height": Key(whole(), required=False),
     "grid_width": Key(whole(), required=False),
     "region_size": Key(whole()),
@@ -49,7 +47,6 @@ KEYS = {
     "num_classes": Key(whole(2), required=False),
     "centre_radius": Key(number(0, 0.5), required=False),
     "use_mask": Key(FLAG),
-    "detect_truck": Key(FLAG, required=False),
     "stitching": Key(one_of("original", "voting"), required=False),
     "tau": Key(number(0, 1)),
     "augment": Key(Kind("a section, in braces", lambda value: isinstance(value, dict)), required=False),
@@ -58,56 +55,33 @@ KEYS = {
     "augment.shift": Key(list_of(number(0), 2, 2), required=False),
     "augment.crop": Key(either(one_of("auto"), list_of(whole(), 2, 2)), required=False),
     "augment.colour": Key(number(1, 10), required=False),
+    "augment.haze": Key(number(0, 1), required=False),
     "augment.swap_channels": Key(FLAG, required=False),
 }
 FOCUS_KEYS = {"focus_size": Key(POSITIVE), "biggest_box_px": Key(POSITIVE)}
-FASTBOX_KEYS = {"scale_down": Key(POSITIVE), "num_inner_channel": Key(whole()), "use_rezoom": Key(FLAG)}
-PYRAMID_KEYS = {"pyramid_channels": Key(list_of(whole(), 1, 3))}
-REZOOM_KEYS = {
-    "early_feat_channels": Key(whole()),
-    "rezoom_change_loss": Key(one_of("center", "iou", "", None)),
-    "rezoom_w_coords": Key(list_of(NUMBER)),
-    "rezoom_h_coords": Key(list_of(NUMBER)),
-    "rezoom_conf_scale": Key(POSITIVE, required=False),
-}
-SOLVER_KEYS = {
-    "solver.opt": Key(one_of("Adam", "RMS", "SGD")),
-    "solver.epsilon": Key(POSITIVE, required=False),
-    "solver.learning_rate": Key(POSITIVE, required=False),
-    "solver.learning_rate_step": Key(POSITIVE, required=False),
-    "solver.learning_rates": Key(list_of(POSITIVE), required=False),
-    "solver.steps": Key(list_of(whole(0)), required=False),
-    "solver.warmup_steps": Key(whole(0), required=False),
-    "solver.final_learning_rate": Key(number(0), required=False),
-    "solver.average_decay": Key(number(0, 1), required=False),
-    "clip_norm": Key(NUMBER),
-}
-VGG_KEYS = {"wd": Key(number(0)), "arch.deep_feat": Key(one_of("pool5", "fc7"), required=False)}
-RESNET_KEYS = {
-    "arch.layers": Key(one_of(50, 101, 152)),
-    "use_moving_average_bn": Key(FLAG),
-    "load_pretrained": Key(FLAG),
-}
-RESNET18_KEYS = {
-    "arch.blocks": Key(list_of(one_of(1, 2), 4, 4), required=False),
-    "arch.frozen_stages": Key(one_of(0, 1, 2, 3, 4), required=False),
-    "load_pretrained": Key(FLAG),
-}
+_IGNORED = Key(Kind("anything", lambda value: True), required=False)
+# Also those that are read only in some runs, and those of old files that are never read.
+DETECTOR_KEYS = (
+    KEYS
+    | {name: Key(key.kind, required=False) for name, key in FOCUS_KEYS.items()}
+    | {"detect_truck": Key(FLAG, required=False)}
+    | dict.fromkeys(("data.eval_cmd", "solver.hungarian_iou", "solver.weights"), _IGNORED)
+)
 _DERIVED_FROM = {"grid_height": "image_height", "grid_width": "image_width", "num_classes": "classes"}
-_DEAD = ("data.eval_cmd", "solver.hungarian_iou", "solver.weights")
-_WRITTEN = (
-    "rnn_len",
-    "cnn_channels",
-    "format_version",
-    "dirs.base_path",
-    "dirs.data_dir",
-    "dirs.output_dir",
-    "dirs.image_dir",
-)
-KNOWN = frozenset().union(
-    *(TENSORVISION_KEYS, KEYS, FOCUS_KEYS, SOLVER_KEYS, _DEAD, _WRITTEN),
-    *(FASTBOX_KEYS, REZOOM_KEYS, PYRAMID_KEYS, VGG_KEYS, RESNET_KEYS, RESNET18_KEYS),
-)
+_TABLES_OF_PLUGINS = {
+    "SOLVER_KEYS": "optimizer.generic_optimizer",
+    "VGG_KEYS": "encoder.vgg",
+    "RESNET_KEYS": "encoder.resnet",
+    "RESNET18_KEYS": "encoder.resnet18",
+    "PYRAMID_KEYS": "decoder.pyramid",
+}
+
+
+def __getattr__(name: str) -> dict[str, Key]:
+    """Stored runs may hold edited copies of plug-ins that import their keys from here."""
+    if name not in _TABLES_OF_PLUGINS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"KittiBox.{_TABLES_OF_PLUGINS[name]}").KEYS
 
 
 def complete(hypes: Hypes) -> None:
@@ -116,16 +90,18 @@ def complete(hypes: Hypes) -> None:
         if changed_keys(hypes) & {source, derived} == {source}:
             hypes.pop(derived, None)
     check_keys(hypes, KEYS)
-    heed_changes(hypes)
+    changed = changed_keys(hypes)
+    if changed & {"solver.learning_rate", "solver.learning_rates", "solver.steps"} == {
+        "solver.learning_rate"
+    }:
+        for key in ("learning_rates", "steps"):  # the rate just given replaces the file's list of rates
+            hypes["solver"].pop(key, None)
+    if "solver.batch_size" in changed and hypes["solver"]["batch_size"] != hypes["batch_size"]:
+        raise UserError("The change of solver.batch_size would have no effect: KittiBox reads batch_size.")
     if hypes.get("centre_radius") is None:
         check_keys(hypes, FOCUS_KEYS)
     elif rival := next((key for key in FOCUS_KEYS if hypes.get(key) is not None), None):
         raise UserError(f"In the hypes, centre_radius takes the place of {rival}; set one of them to null.")
-    if hypes.get("pyramid_channels") is None:
-        check_keys(hypes, FASTBOX_KEYS)
-        if hypes["use_rezoom"]:
-            check_keys(hypes, REZOOM_KEYS)
-    warn_of_misspellings(hypes, KNOWN)
 
     if hypes["image_height"] * hypes["image_width"] > MAX_PIXELS:
         raise UserError("In the hypes, image_height times image_width is above the limit of 4096 x 4096.")

@@ -12,12 +12,19 @@ from tensorvision.support import scripting
 
 def main() -> None:
     parser = commands.new_parser("Train the car detector. With no data, run a short demonstration.")
-    commands.add_training_flags(parser, hypes="hypes/kittiBox.json", save=True)
+    commands.add_training_flags(parser, hypes="hypes/kittiBox.json")
     arguments = parser.parse_args()
     commands.set_up(arguments)
     from KittiBox.training import train
 
-    train(arguments.hypes, commands.changes_of(arguments), arguments.name, arguments.project, arguments.save)
+    train(
+        arguments.hypes,
+        commands.changes_of(arguments),
+        arguments.name,
+        arguments.project,
+        arguments.save,
+        arguments.trust_code,
+    )
 
 
 def command() -> None:

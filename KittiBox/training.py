@@ -25,13 +25,14 @@ def train(
     name: str | None = None,
     project: str | None = None,
     save: bool = True,
+    trust_code: bool = False,
 ) -> Path:
     """Train as a hypes file with ``changes`` says, and give the run's folder.
 
     If the default data folder is absent and no data were named, the run is the demonstration.
     """
     changes = changes or {}
-    hypes = new_hypes(hypes_file, changes, name, project, save, runs_folder_if_set())
+    hypes = new_hypes(hypes_file, changes, name, project, save, runs_folder_if_set(), trust_code=trust_code)
     base_path, data_dir = hypes["dirs"]["base_path"], Path(hypes["dirs"]["data_dir"])
     stock_list = lookup(hypes, "data.train_file") == "KittiBox/train.txt"
     if data_dir.is_dir() or as_path(lookup(hypes, "data.train_file", "")).is_absolute():

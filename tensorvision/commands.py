@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +44,7 @@ def add_trust_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_training_flags(parser: argparse.ArgumentParser, hypes: str | None, save: bool) -> None:
+def add_training_flags(parser: argparse.ArgumentParser, hypes: str | None) -> None:
     """Add the flags that say what to train and where. Without a default, ``--hypes`` is required."""
     parser.add_argument(
         "--hypes",
@@ -54,10 +53,13 @@ def add_training_flags(parser: argparse.ArgumentParser, hypes: str | None, save:
         metavar="FILE",
         help="the settings; looked for from the current folder, then from KittiBox/",
     )
+    add_trust_flag(parser)
     parser.add_argument("--name", help="put before the name of the run's folder")
     parser.add_argument("--project", help="a subfolder of the runs folder")
-    parser.add_argument("--init", metavar="RUN", help="fine-tune from this run or checkpoint")
-    _add_switch(parser, "save", save, "give the run a folder of its own, instead of reusing `debug`")
+    parser.add_argument("--init", metavar="RUN", help="fine-tune from this run, checkpoint or ONNX export")
+    _add_switch(
+        parser, "save", True, "give the run a folder of its own, instead of clearing and reusing `debug`"
+    )
 
 
 def _add_switch(parser: argparse.ArgumentParser, name: str, default: bool, description: str) -> None:
@@ -92,13 +94,18 @@ def changes_of(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _train() -> None:
     parser = new_parser("Train the model that a hypes file describes.")
-    add_training_flags(parser, hypes=None, save="TV_SAVE" in os.environ)
+    add_training_flags(parser, hypes=None)
     arguments = parser.parse_args()
     set_up(arguments)
     from tensorvision.runs.new_runs import new_hypes
 
     hypes = new_hypes(
-        arguments.hypes, changes_of(arguments), arguments.name, arguments.project, arguments.save
+        arguments.hypes,
+        changes_of(arguments),
+        arguments.name,
+        arguments.project,
+        arguments.save,
+        trust_code=arguments.trust_code,
     )
     from tensorvision.train import start_run
 

@@ -19,7 +19,7 @@ from tensorvision.hypes import Hypes, lookup
 from tensorvision.initial_values import initialize
 from tensorvision.runs import feature_cache
 from tensorvision.runs.environment import cfg
-from tensorvision.runs.plugins import Modules, call_hooks
+from tensorvision.runs.plugins import Modules, check_plugin_keys
 from tensorvision.support.files import PathLike
 from tensorvision.tf1 import tf
 from tensorvision.training.event_writer import open_events
@@ -34,7 +34,7 @@ def build_training_graph(hypes: Hypes, queue: Any, modules: Modules) -> dict[str
     placeholder) and ``decoded_logits``. Beyond the original's there are ``image``, ``labels``, ``logits``
     (the encoder's output), ``encoder_variables``, and ``model_variables``, which are all but the optimiser's.
     """
-    call_hooks(modules, "check_hypes", hypes)
+    check_plugin_keys(hypes, modules)
     learning_rate = tf.placeholder(tf.float32)
     with tf.name_scope("Inputs"):
         image, labels = modules["input"].inputs(hypes, queue, phase="train")
@@ -72,7 +72,7 @@ def build_training_graph(hypes: Hypes, queue: Any, modules: Modules) -> dict[str
 
 def build_inference_graph(hypes: Hypes, modules: Modules, image: tf.Tensor) -> Any:
     """The decoder's output, with ``train=False``, for ``image``: 1 x height x width x 3."""
-    call_hooks(modules, "check_hypes", hypes)
+    check_plugin_keys(hypes, modules)
     if tf.is_tensor(image) and image.shape.rank is None:  # as in the original's demos
         image.set_shape([1, None, None, 3])
     with tf.name_scope("Validation"):

@@ -49,23 +49,44 @@ def merge(hypes: Hypes, changes: Mapping[str, Any]) -> None:
             hypes[key] = copy.deepcopy(value)
 
 
-class _ChangedHypes(dict[str, Any]):
-    changed: frozenset[str]
+class _Watched(dict[str, Any]):
+    """Hypes, or a section of them, that note which of their keys are read."""
+
+    def __init__(self, values: Hypes, prefix: str, read: set[str], changed: frozenset[str]) -> None:
+        super().__init__(values)
+        self.prefix, self.read, self.changed = prefix, read, changed
+
+    def __getitem__(self, key: str) -> Any:
+        self.read.add(f"{self.prefix}{key}")
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
 
 
 def with_changes(hypes: Hypes, changes: Mapping[str, Any] | None) -> Hypes:
-    """The hypes with ``changes`` merged in, such that ``changed_keys`` can tell which those were."""
-    changed = _ChangedHypes(hypes)
-    merge(changed, changes or {})
-    changed.changed = frozenset(
-        name for name in _names(dict(changes or {})) if lookup(changed, name) is not None
-    )
-    return changed
+    """The hypes with ``changes`` merged in, such that ``changed_keys`` and ``unread_changes`` can tell about them."""
+    given, before = dict(changes or {}), storable(hypes)
+    merge(hypes := dict(hypes), given)
+    changed = frozenset(name for name in key_names(given) if lookup(hypes, name) is not None)
+    # To give a key the value that it has is no change that could be lost.
+    read = {name for name in changed if lookup(before, name) == lookup(hypes, name)}
+    sections = {
+        key: _Watched(value, f"{key}.", read, changed)
+        for key, value in hypes.items()
+        if isinstance(value, dict)
+    }
+    return _Watched(hypes | sections, "", read, changed)
 
 
 def changed_keys(hypes: Hypes) -> frozenset[str]:
-    """The dotted names that the user has just given a value, as with ``--mod``. None of them may go unheard."""
+    """The dotted names that the user has just given a value, as with ``--mod``."""
     return getattr(hypes, "changed", frozenset())
+
+
+def unread_changes(hypes: Hypes) -> list[str]:
+    """Those of ``changed_keys`` that nothing has read or checked so far."""
+    return sorted(changed_keys(hypes) - getattr(hypes, "read", set()))
 
 
 def storable(hypes: Hypes) -> Hypes:
@@ -138,11 +159,11 @@ def number(least: float, most: float = math.inf) -> Kind:
     return Kind(f"a number {bounds}", lambda value: _is_number(value) and least <= value <= most)
 
 
-def whole(least: int = 1) -> Kind:
+def whole(least: int = 1, most: float = math.inf) -> Kind:
     """Whole numbers, however they are spelt: 1e5 is one."""
     return Kind(
-        f"a whole number of {least} or more",
-        lambda value: _is_number(value) and value == int(value) and value >= least,
+        number(least, most).description.replace("number", "whole number"),
+        lambda value: _is_number(value) and value == int(value) and least <= value <= most,
         int,
     )
 
@@ -175,12 +196,15 @@ def list_of(item: Kind, least: int = 1, most: float = math.inf) -> Kind:
 
 
 def check_keys(hypes: Hypes, keys: Mapping[str, Key]) -> None:
-    """Raise a UserError that names the first of ``keys`` that is missing or has a wrong value."""
+    """Raise a UserError that names the first of ``keys`` that is missing or has a wrong value.
+
+    The keys then count as read.
+    """
     for name, key in keys.items():
         value = _find(hypes, name)
         section, _, leaf = name.rpartition(".")
         if value is _ABSENT and key.required:
-            similar = _most_similar(name, set(_names(hypes)) - keys.keys())
+            similar = _most_similar(name, set(key_names(hypes)) - keys.keys())
             raise UserError(
                 f"The hypes lack the key {name}." + (f" Is {similar} meant for it?" if similar else "")
             )
@@ -192,10 +216,18 @@ def check_keys(hypes: Hypes, keys: Mapping[str, Key]) -> None:
         (_find(hypes, section) if section else hypes)[leaf] = key.kind.normalise(value)
 
 
+def check_declared(hypes: Hypes, keys: Mapping[str, Key]) -> None:
+    """``check_keys``, without counting them as read."""
+    read: set[str] = getattr(hypes, "read", set())
+    before = set(read)
+    check_keys(hypes, keys)
+    read &= before
+
+
 def warn_of_misspellings(hypes: Hypes, known: Iterable[str]) -> None:
     """Point out keys that resemble a known one. Other unknown keys may be a plug-in's, and pass."""
-    known = set(known)
-    for name in _names(hypes):
+    known = {*known, *getattr(hypes, "read", ())}
+    for name in key_names(hypes):
         if name not in known and (similar := _most_similar(name, known)):
             _warn_once(f"The hypes have the unknown key {name}. Did you mean {similar}?")
 
@@ -205,7 +237,8 @@ def _warn_once(message: str) -> None:
     logger.warning(message)
 
 
-def _names(hypes: Hypes) -> Iterator[str]:
+def key_names(hypes: Hypes) -> Iterator[str]:
+    """The dotted name of each setting."""
     for key, value in storable(hypes).items():
         yield from (f"{key}.{inner}" for inner in value) if isinstance(value, dict) else [key]
 

@@ -17,13 +17,13 @@ from tensorvision.errors import UserError
 from tensorvision.feeding import supervised
 from tensorvision.graphs.checkpoints import find_checkpoint, restore
 from tensorvision.graphs.walk import ancestors
-from tensorvision.hypes import Hypes, as_path, lookup, seed_of, storable
-from tensorvision.runs import fine_tuning, new_runs, plugins, stored_runs
+from tensorvision.hypes import Hypes, as_path, lookup, seed_of, storable, unread_changes
+from tensorvision.runs import fine_tuning, new_runs, plugins, stored_runs, trust
 from tensorvision.runs.environment import log_unset_variables
 from tensorvision.runs.hooks import hooks_of
 from tensorvision.runs.identity import validation_identity
 from tensorvision.runs.plugins import Modules
-from tensorvision.runs.run_folders import initialize_training_folder, is_reused, write_hypes
+from tensorvision.runs.run_folders import fill_folder, initialize_training_folder, reserving, write_hypes
 from tensorvision.runs.smoothing import ExpoSmoother, MedianSmoother
 from tensorvision.runs.task import Feeding, PluginTask, store_of
 from tensorvision.support.files import PathLike
@@ -64,30 +64,25 @@ def start_run(hypes: Hypes) -> Path:
         current_cluster().join()
         plugins.call_hooks(modules, "maybe_download_and_extract", hypes)
         if current_cluster().is_chief and (source := lookup(hypes, "solver.init_from")):
-            hypes["solver"]["init_from"] = str(find_checkpoint(as_path(source)).resolve())
+            hypes["solver"]["init_from"] = str(fine_tuning.find_start(as_path(source)).resolve())
         stored = storable(hypes)  # before plug-ins keep their own things in them
         plugins.call_hooks(modules, "check_data", hypes)
 
-        def make_folder() -> None:
-            initialize_training_folder(stored, logging=False)
-            new_runs.point_at(hypes, folder := Path(stored["dirs"]["output_dir"]))
+        folder = Path(hypes["dirs"]["output_dir"])
+        if current_cluster().is_chief:
+            folder = stack.enter_context(reserving(stored))
+        new_runs.point_at(hypes, folder)
+
+        def fill(tv_graph: dict[str, Any], sess: tf.Session) -> None:
+            _start_weights(hypes, tv_graph, sess)
+            fill_folder(stored)  # only now is it known that the run can start
             stack.callback(close_log_files, folder)
             start_log(folder / "output.log")
             logger.info("The run's folder is %s", folder)
 
-        def fill(tv_graph: dict[str, Any], sess: tf.Session) -> None:
-            _start_weights(hypes, tv_graph, sess)
-            if is_reused(
-                hypes["dirs"]["output_dir"]
-            ):  # only now is it known that a run can take the old one's place
-                make_folder()
-
-        new_runs.point_at(hypes, Path(hypes["dirs"]["output_dir"]))
-        if current_cluster().is_chief and not is_reused(hypes["dirs"]["output_dir"]):
-            make_folder()
-        with owning(hypes["dirs"]["output_dir"]):
+        with owning(folder):
             _train(hypes, modules, fill, 0)
-    return Path(hypes["dirs"]["output_dir"])
+    return folder
 
 
 def do_training(hypes: Hypes) -> None:
@@ -199,6 +194,18 @@ def _require_averaging(train_op: tf.Operation) -> None:
         )
 
 
+def _require_changes_read(hypes: Hypes, modules: Modules) -> None:
+    """Once the graph is built, refuse a key that the user has just changed and that nothing has read.
+
+    A plug-in of the user's own may read a key that nobody declares at any later time, so such a key then passes.
+    """
+    modules["solver"].get_learning_rate(hypes, 0)
+    declared = plugins.declared_keys(modules)
+    for key in unread_changes(hypes):
+        if key in declared or all(trust.is_stock(Path(str(module.__file__))) for module in modules.values()):
+            raise UserError(f"The change of {key} would have no effect: with these hypes, nothing reads it.")
+
+
 def _start_weights(hypes: Hypes, tv_graph: dict[str, Any], sess: tf.Session) -> None:
     if source := lookup(hypes, "solver.init_from"):
         fine_tuning.start_from(as_path(source), tv_graph, sess)
@@ -216,6 +223,8 @@ def _train(
             queue = modules["input"].create_queues(hypes, "train")
         tv_graph = core.build_training_graph(hypes, queue, modules)
         _require_averaging(tv_graph["train_op"])
+        if unread_changes(hypes):
+            _require_changes_read(hypes, modules)
         tv_sess = core.start_tv_session(hypes, functools.partial(fill, tv_graph))
         try:
             with tf.variable_scope("", reuse=True, auxiliary_name_scope=False):

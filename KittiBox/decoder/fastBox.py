@@ -11,28 +11,54 @@ from pathlib import Path
 
 import numpy as np
 
-from KittiBox import settings
-from KittiBox.utils.drawing import draw_targets
-from KittiBox.utils.rezoom import STRIDE, sample_features
-from KittiBox.utils.train_utils import add_rectangles
-from tensorvision.errors import UserError
-from tensorvision.hypes import Hypes, lookup
-from tensorvision.images import write_rgb
-from tensorvision.schedule import Schedule
-from tensorvision.tf1 import tf
+from KittiBox.plugin import (
+    FLAG,
+    NUMBER,
+    POSITIVE,
+    Hypes,
+    Key,
+    Schedule,
+    UserError,
+    add_rectangles,
+    check_detector_keys,
+    check_keys,
+    draw_targets,
+    list_of,
+    lookup,
+    one_of,
+    sample_features,
+    tf,
+    whole,
+    write_rgb,
+)
 
 Tensors = dict[str, tf.Tensor]
 Labels = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 
-REZOOM_CHANNELS = 128
+REZOOM_CHANNELS, REZOOM_STRIDE = 128, 8
+REZOOM_KEYS = {
+    "early_feat_channels": Key(whole()),
+    "rezoom_change_loss": Key(one_of("center", "iou", "", None)),
+    "rezoom_w_coords": Key(list_of(NUMBER)),
+    "rezoom_h_coords": Key(list_of(NUMBER)),
+    "rezoom_conf_scale": Key(POSITIVE, required=False),
+}
+KEYS = {
+    "scale_down": Key(POSITIVE),
+    "num_inner_channel": Key(whole(1, 16384)),
+    "use_rezoom": Key(FLAG),
+    **{name: Key(key.kind, required=False) for name, key in REZOOM_KEYS.items()},
+}
 
 
 def check_hypes(hypes: Hypes) -> None:
-    """Refuse hypes that lack what this decoder reads, or that ask for what only the pyramid decoder does."""
-    for key in ("augment.crop", "pyramid_channels"):
+    """Refuse hypes that lack what rezoom reads, or that ask for what only the pyramid decoder does."""
+    for key in ("augment.crop", "keep_shape", "pyramid_channels"):
         if lookup(hypes, key):
             raise UserError(f"In the hypes, {key} is for decoder/pyramid.py; with FastBox, set it to null.")
-    settings.complete(hypes)
+    check_detector_keys(hypes)
+    if hypes["use_rezoom"]:
+        check_keys(hypes, REZOOM_KEYS)
 
 
 def decoder(hypes: Hypes, logits: Tensors, train: bool) -> Tensors:
@@ -62,13 +88,15 @@ def decoder(hypes: Hypes, logits: Tensors, train: bool) -> Tensors:
 
 
 def _check_features(hypes: Hypes, features: Tensors) -> None:
-    strides = {"deep_feat": hypes["region_size"]} | ({"early_feat": STRIDE} if hypes["use_rezoom"] else {})
+    strides = {"deep_feat": hypes["region_size"]} | (
+        {"early_feat": REZOOM_STRIDE} if hypes["use_rezoom"] else {}
+    )
     for name, stride in strides.items():
         expected = [hypes["image_height"] // stride, hypes["image_width"] // stride]
         if not features[name].shape[1:3].is_compatible_with(expected):
             raise UserError(
                 f"The encoder's {name} is {features[name].shape[1:3]} where a stride of {stride} would make it "
-                f"{tuple(expected)}. region_size must be the encoder's stride, and rezoom needs one of {STRIDE}."
+                f"{tuple(expected)}. region_size must be the encoder's stride, and rezoom needs one of {REZOOM_STRIDE}."
             )
 
 

@@ -9,16 +9,22 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from KittiBox import settings
-from KittiBox.encoder.features import compute_type
-from KittiBox.optimizer.averaging import averaged_variable
-from tensorvision.errors import UserError
-from tensorvision.hypes import Hypes, check_keys
-from tensorvision.tf1 import tf
+from KittiBox.plugin import (
+    Hypes,
+    Key,
+    UserError,
+    averaged_variable,
+    check_detector_keys,
+    compute_type,
+    list_of,
+    tf,
+    whole,
+)
 
 Tensors = dict[str, tf.Tensor]
 Labels = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 
+KEYS = {"pyramid_channels": Key(list_of(whole(1, 2048), 1, 3))}
 FEATURES = {32: "deep_feat", 16: "middle_feat", 8: "early_feat"}  # by stride
 FIRST_SCORE = 0.01
 FIRST_DISTANCE = 24.0  # pixels from a cell's centre to each edge of its box, before training
@@ -27,9 +33,8 @@ ANY_SIZE = True  # tells the export that ``decoder`` itself can be given a free 
 
 
 def check_hypes(hypes: Hypes) -> None:
-    """Refuse hypes that lack what this decoder reads."""
-    check_keys(hypes, settings.PYRAMID_KEYS)
-    settings.complete(hypes)
+    """Refuse hypes whose cells are not those of the pyramid's finest level."""
+    check_detector_keys(hypes)
     levels = len(hypes["pyramid_channels"])
     if hypes["region_size"] != (stride := list(FEATURES)[levels - 1]):
         raise UserError(f"In the hypes, {levels} pyramid_channels need a region_size of {stride}.")
@@ -51,7 +56,7 @@ def decoder(hypes: Hypes, logits: Tensors, train: bool) -> Tensors:
                 )
             own = layers.convolution(tf.cast(logits[name], compute_type(hypes)), f"side{stride}", channels, 1)
             if net is not None:
-                own += _doubled(layers.convolution(net, f"down{stride}", channels, 1), own)
+                own += _doubled(layers.convolution(net, f"down{stride}", channels, 1), own, train)
             net = tf.nn.relu(layers.convolution(tf.nn.relu(own), f"mix{stride}", channels, 3))
         net = tf.nn.relu(layers.convolution(net, "head", channels, 3))
         net = tf.cast(net, tf.float32)  # bfloat16 has too few digits for a box's edge
@@ -83,9 +88,12 @@ class _Layers:
             return tf.nn.bias_add(net, tf.cast(biases, net.dtype))
 
 
-def _doubled(coarse: tf.Tensor, fine: tf.Tensor) -> tf.Tensor:
+def _doubled(coarse: tf.Tensor, fine: tf.Tensor, train: bool) -> tf.Tensor:
     """Each value of ``coarse`` two by two times, cut to the size of ``fine``."""
-    doubled = tf.depth_to_space(tf.concat([coarse] * 4, 3), 2)
+    if train:  # The two give the same values. This one is the quicker to train, and the other once exported.
+        doubled = tf.depth_to_space(tf.concat([coarse] * 4, 3), 2)
+    else:
+        doubled = tf.image.resize_nearest_neighbor(coarse, 2 * tf.shape(coarse)[1:3])
     if fine.shape[1:3].is_fully_defined():
         return doubled[:, : fine.shape[1], : fine.shape[2]]
     return doubled[:, : tf.shape(fine)[1], : tf.shape(fine)[2]]

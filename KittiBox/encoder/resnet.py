@@ -5,27 +5,33 @@ Follows ``encoder/resnet.py`` of MarvinTeichmann/KittiBox (MIT licence).
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from KittiBox.encoder import resnet_weights
-from KittiBox.encoder.features import compute_type, feature_dict
-from KittiBox.settings import RESNET_KEYS
-from tensorvision.hypes import Hypes, check_keys
-from tensorvision.initial_values import initialize
-from tensorvision.tf1 import tf
+from KittiBox.plugin import (
+    FLAG,
+    Hypes,
+    Key,
+    compute_type,
+    feature_dict,
+    initialize,
+    one_of,
+    resnet_weights,
+    tf,
+)
 
+KEYS = {
+    "arch.layers": Key(one_of(50, 101, 152)),
+    "use_moving_average_bn": Key(FLAG),
+    "load_pretrained": Key(FLAG),
+}
 BLOCKS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 WIDTHS = (64, 128, 256, 512)
 WEIGHT_DECAY = 4e-5
 AVERAGE_DECAY = 0.998
 VARIABLES = "resnet_variables"
-
-
-def check_hypes(hypes: Hypes) -> None:
-    """Refuse hypes that lack what this encoder reads."""
-    check_keys(hypes, RESNET_KEYS)
 
 
 def inference(hypes: Hypes, images: tf.Tensor, train: bool = True) -> dict[str, tf.Tensor]:
@@ -46,7 +52,8 @@ def inference(hypes: Hypes, images: tf.Tensor, train: bool = True) -> dict[str, 
                 with tf.variable_scope(f"block{block}"):
                     net = layers.block(net, width, stride=2 if block == 1 and scale > 2 else 1)
         scales[scale] = net
-    hypes.update(init_function=_initialize, restore=tf.get_collection(VARIABLES))
+    start = functools.partial(_initialize, pretrained=hypes["load_pretrained"])
+    hypes.update(init_function=start, restore=tf.get_collection(VARIABLES))
     return feature_dict(hypes, scales[5], scales[3])
 
 
@@ -128,10 +135,10 @@ def _variable(name: str, shape: list[int], initializer: Any, trainable: bool = T
     return tf.get_variable(name, shape, initializer=initializer, collections=collections, trainable=trainable)
 
 
-def _initialize(hypes: Hypes) -> None:
+def _initialize(hypes: Hypes, pretrained: bool) -> None:
     """Initialise all variables in the default session: the encoder's, if wanted, to ImageNet's weights."""
     values = {}
-    if hypes["load_pretrained"]:
+    if pretrained:
         shapes = {variable.op.name: variable.shape.as_list() for variable in hypes["restore"]}
         data_dir = Path(hypes["dirs"]["data_dir"])
         values = resnet_weights.pretrained_values(data_dir, hypes["arch"]["layers"], shapes)

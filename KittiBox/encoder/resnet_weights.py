@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from KittiBox.encoder.torchvision_weights import HubWeights, fold_normalisation
+from KittiBox.encoder.torchvision_weights import TORCHVISION_EPSILON, HubWeights, fold_normalisation
 from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import readable_prefix
 from tensorvision.tf1 import tf
@@ -17,7 +17,6 @@ INPUT_SCALE = 255.0  # the original scales pixels that already run to 255, and i
 EPSILON = 0.001
 REPOSITORY = "timm/resnet50.tv_in1k"
 REVISION = "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"
-TORCHVISION_EPSILON = 1e-5
 
 logger = logging.getLogger(__name__)
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from KittiBox.encoder.features import compute_type, feature_dict
-from tensorvision.hypes import Hypes
-from tensorvision.tf1 import tf
+from KittiBox.plugin import Hypes, compute_type, feature_dict, tf
 
 LAYERS = ((16, 3), (32, 3), (32, 3), (64, 5), (128, 5))  # channels and kernel side; each has stride 2
 

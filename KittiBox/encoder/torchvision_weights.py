@@ -6,15 +6,19 @@ import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from safetensors import SafetensorError, safe_open
 
 from tensorvision.errors import UserError
+from tensorvision.initial_values import loaded_initializer
 
 # torchvision's nets take (RGB - MEAN) / STD, here for pixels from 0 to 255.
 MEAN = 255 * np.array([0.485, 0.456, 0.406])
 STD = 255 * np.array([0.229, 0.224, 0.225])
+TORCHVISION_EPSILON = 1e-5
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +60,31 @@ class HubWeights:
                 f"{self.path.resolve()} is cut short or is not a weights file ({error}). "
                 "Delete it, and it will be downloaded again."
             ) from error
+
+    def folded(
+        self, convolution: str, norm: str, subtracted: ArrayLike = MEAN
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel and biases that do the work of a convolution and its batch norm, in TensorFlow's layout.
+
+        A kernel over three channels is taken for the net's first, and made to take RGB less ``subtracted``.
+        """
+        gain = self[f"{norm}.weight"] / np.sqrt(self[f"{norm}.running_var"] + TORCHVISION_EPSILON)
+        kernel = self[f"{convolution}.weight"] * gain
+        biases = self[f"{norm}.bias"] - self[f"{norm}.running_mean"] * gain
+        if kernel.shape[2] == len(STD):
+            kernel /= STD[:, None]
+            biases += np.einsum("hwio,i->o", kernel, np.asarray(subtracted) - MEAN)
+        is_depthwise = kernel.shape[2] == 1
+        return kernel.swapaxes(2, 3) if is_depthwise else kernel, biases
+
+    def folded_initializers(
+        self, convolution: str, norm: str, subtracted: ArrayLike = MEAN
+    ) -> tuple[Any, Any]:
+        """``folded`` as two initializers for ``tf.get_variable``. Nothing is read until they run."""
+        return (
+            loaded_initializer(lambda: self.folded(convolution, norm, subtracted)[0]),
+            loaded_initializer(lambda: self.folded(convolution, norm, subtracted)[1]),
+        )
 
 
 def fold_normalisation(

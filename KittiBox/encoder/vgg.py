@@ -5,22 +5,15 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
-from KittiBox.encoder.features import compute_type, feature_dict
-from KittiBox.settings import VGG_KEYS
-from KittiBox.tensorflow_fcn.fcn8_vgg import FCN8VGG
-from tensorvision.hypes import Hypes, check_keys, lookup
-from tensorvision.tf1 import tf
+from KittiBox.plugin import FCN8VGG, Hypes, Key, compute_type, feature_dict, lookup, number, one_of, tf
+
+KEYS = {"wd": Key(number(0)), "arch.deep_feat": Key(one_of("pool5", "fc7"), required=False)}
 
 logger = logging.getLogger(__name__)
 
 
-def check_hypes(hypes: Hypes) -> None:
-    """Refuse hypes that lack what this encoder reads."""
-    check_keys(hypes, VGG_KEYS)
-
-
 def after_timing(hypes: Hypes, seconds_left: float) -> None:
-    """The frame has just said how long this run will take without a GPU."""
+    """TensorVision has just said how long this run will take without a GPU."""
     logger.info("On a CPU, hypes/kittiBox_ResNet18.json trains a detector in under an hour.")
 
 

@@ -5,99 +5,31 @@ Follows ``evals/kitti_eval.py`` of MarvinTeichmann/KittiBox (MIT licence).
 
 from __future__ import annotations
 
-import logging
-import shutil
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from KittiBox import dataset, settings
-from KittiBox.detector import CarDetector
-from KittiBox.evals.identity import validation_set_identity
-from KittiBox.evals.review import validation_loss, worst_pictures
-from KittiBox.evals.runner import DrawnFrames, detect_into, pixels_or_error
-from KittiBox.evals.scores import Scores, score_frames
-from tensorvision.errors import UserError
-from tensorvision.hypes import Hypes, lookup, seed_of
-from tensorvision.images import read_rgb
-from tensorvision.reporting import save_pictures
-from tensorvision.support.parallel import parallel_map
-from tensorvision.tf1 import tf
+from KittiBox.plugin import (
+    Hypes,
+    check_detector_keys,
+    check_validation_set,
+    kitti_figures,
+    tf,
+    validation_set_identity,
+)
 
-LEVELS = ("easy", "medium", "hard")
-SAVED_EVERY = 15
-LOOSE_IOU = 0.5  # shows that a net finds the objects long before its boxes are tight
-
-logger = logging.getLogger(__name__)
+check_data = check_validation_set
+validation_identity = validation_set_identity
 
 
 def check_hypes(hypes: Hypes) -> None:
     """Check the detector's keys. Unless the hypes say otherwise, the best checkpoint is that by moderate AP."""
-    settings.complete(hypes)
+    check_detector_keys(hypes)
     hypes.setdefault("logging", {}).setdefault("keep_best", "val   medium")
-
-
-def check_data(hypes: Hypes) -> None:
-    """Read the validation set, so that a missing label file or a damaged image is found before the first step."""
-    for _ in parallel_map(read_rgb, (frame.path for frame in dataset.frames_of(hypes, "val"))):
-        pass
-
-
-def validation_identity(hypes: Hypes) -> str:
-    """Scores are compared for ``best/`` only while this stays the same."""
-    return validation_set_identity(hypes)
 
 
 def evaluate(
     hypes: Hypes, sess: tf.Session, image_pl: tf.Tensor, inf_out: dict[str, tf.Tensor]
 ) -> tuple[list[tuple[str, float]], Sequence[tuple[str, np.ndarray]]]:
-    """Write and score ``val_out/`` and ``train_out/``.
-
-    Returns the 41-point APs (with several classes their means, and then each class's), the speeds, and for the
-    validation set ``ap40``, also at IoU 0.5, and the loss; and the validation frames with their boxes, which are
-    drawn only when they are asked for.
-    """
-    run, detector = Path(hypes["dirs"]["output_dir"]), CarDetector(hypes, sess, image_pl, inf_out)
-    training = dataset.frames_of(hypes, "train")
-    fifth = np.random.default_rng(seed_of(hypes)).permutation(len(training))[: max(len(training) // 5, 1)]
-    whole = [i for i in sorted(fifth) if not isinstance(pixels_or_error(training[i].path), UserError)]
-    splits = {"val": dataset.frames_of(hypes, "val"), "train": [training[index] for index in whole]}
-
-    figures, found, scores, names = [], {}, {}, detector.class_names
-    for split, frames in splits.items():
-        folder = run / f"{split}_out"
-        shutil.rmtree(folder, ignore_errors=True)
-        found[split] = detect_into(folder, detector, [frame.path for frame in frames])
-        scores[split] = score_frames(frames, folder, names)
-        scores[split].write_files(folder)
-        logger.info("%s: %s", split, " ".join(scores[split].notes()))
-        figures += _figures(split, scores[split], "ap41")
-    frames, folder = splits["val"], run / "val_out"
-    pictures = DrawnFrames([frame.path for frame in frames], found["val"])
-    save_pictures(run / "val_images", (pictures[i] for i in range(0, len(pictures), SAVED_EVERY)))
-    save_pictures(folder / "worst", worst_pictures(frames, found["val"], names))
-
-    seconds, post_seconds = detector.net_seconds / detector.images, detector.post_seconds / detector.images
-    figures += [
-        ("Speed (msec)", 1000 * seconds),
-        ("Speed (fps)", 1 / seconds),
-        ("Post (msec)", 1000 * post_seconds),
-    ]
-    figures += _figures("val", scores["val"], "ap40", " ap40")
-    loose = score_frames(frames, folder, names, "later", LOOSE_IOU)
-    figures += _figures("val", loose, "ap40", f" ap40 at {LOOSE_IOU}")
-    if loss := lookup(hypes, "tensors.loss"):  # a decoder offers it if it takes KittiBox's targets
-        value = validation_loss(hypes, loss, lambda image: sess.run(inf_out, {image_pl: image}), frames)
-        figures.append(("val   loss", value))
-    return figures, pictures
-
-
-def _figures(split: str, scores: Scores, kind: str, suffix: str = "") -> list[tuple[str, float]]:
-    by_class = {f"{name} ": scores.average(name, kind) for name in scores.classes}
-    rows = {"": np.mean(list(by_class.values()), axis=0).tolist()} | (by_class if len(by_class) > 1 else {})
-    return [
-        (f"{split}   {name}{level}{suffix}", ap)
-        for name, aps in rows.items()
-        for level, ap in zip(LEVELS, aps, strict=True)
-    ]
+    """The named figures, and the validation frames with their boxes. It writes ``val_out/`` and ``train_out/``."""
+    return kitti_figures(hypes, sess, image_pl, inf_out)

@@ -32,7 +32,7 @@ def augment(hypes: Hypes, frame: View, generator: np.random.Generator) -> View:
     most_stretch = lookup(hypes, "augment.stretch", 1)
     scale = zoom * _log_uniform(generator, 1 / most_stretch, most_stretch) ** np.array([0.5, -0.5])
     zoomed = scale * frame.image.shape[1::-1]
-    if lookup(hypes, "augment.crop"):
+    if lookup(hypes, "augment.crop") or hypes.get("keep_shape"):
         corner = _crop_corner(zoomed, size, frame.boxes[frame.classes > 0] * np.tile(scale, 2), generator)
     else:
         corner = (zoomed - size) / 2
@@ -78,4 +78,6 @@ def _recolour(hypes: Hypes, image: np.ndarray, generator: np.random.Generator) -
     saturation, gain, gamma = (_log_uniform(generator, 1 / most, most) for _ in range(3))
     mixing = saturation * mixing + (1 - saturation) * LUMA
     curve = np.clip(255 * gain * np.linspace(0, 1, 256) ** gamma, 0, 255)
+    haze = generator.uniform() ** 2 * lookup(hypes, "augment.haze", 0)
+    curve += haze * (generator.uniform(0, 255) - curve)
     return cv2.LUT(cv2.transform(image, mixing), curve.round().astype(np.uint8))

@@ -5,69 +5,42 @@ Follows ``inputs/kitti_input.py`` of MarvinTeichmann/KittiBox (MIT licence).
 
 from __future__ import annotations
 
-import dataclasses
-import logging
 import threading
 
-from KittiBox import dataset, settings
-from KittiBox.inputs.samples import Samples, fit_crop, trained_labels
-from KittiBox.memory import require_memory
-from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.distributed import current_cluster
-from tensorvision.feeding import start_feeding
-from tensorvision.hypes import Hypes, lookup
-from tensorvision.schedule import Schedule
-from tensorvision.tf1 import tf
+from KittiBox.plugin import (
+    DETECTOR_KEYS,
+    Hypes,
+    Key,
+    check_detector_keys,
+    check_training_set,
+    lookup,
+    one_of,
+    read_trained_labels,
+    sample_shapes,
+    start_samples,
+    tf,
+)
 
 CAPACITY = 30
+KEYS = DETECTOR_KEYS | {"augment_level": Key(one_of(0, 1, 2))}
 
-logger = logging.getLogger(__name__)
-
-check_hypes = settings.complete
+check_hypes = check_detector_keys
+read_dataset = read_trained_labels  # for tv-check-data
 
 
 def check_data(hypes: Hypes) -> None:
-    """Check the memory and read the training set, so that what is wrong is known before the graph is built."""
-    require_memory(hypes, CAPACITY)
-    frames = dataset.frames_of(hypes, "train")
-    dataset.require_examples(hypes, frames)
-    fit_crop(hypes, frames)
-    require_memory(hypes, CAPACITY)  # the crop may have grown
-
-
-def read_dataset(hypes: Hypes, problems: Problems) -> list[AnnotatedImage]:
-    """For ``tv-check-data``: the training frames, with the labels that are not plain background."""
-    settings.complete(hypes)
-    frames = dataset.read_frames(hypes, "train", problems)
-    dataset.require_examples(hypes, frames)
-    return [dataclasses.replace(frame, labels=trained_labels(hypes, frame)) for frame in frames]
+    """Read the training set, so that what is wrong is known before the graph is built."""
+    check_training_set(hypes, CAPACITY)
 
 
 def create_queues(hypes: Hypes, phase: str) -> tf.FIFOQueue:
     """A queue of float32 samples: the image, and the confidences, boxes and mask of its cells."""
-    settings.complete(hypes)
-    width, height = settings.sample_size(_for_phase(hypes, phase))
-    grid = [height // hypes["region_size"], width // hypes["region_size"]]
-    shapes = [[height, width, 3], grid, [*grid, 4], grid]
-    return tf.FIFOQueue(CAPACITY, [tf.float32] * 4, shapes)
-
-
-def _for_phase(hypes: Hypes, phase: str) -> Hypes:
-    return hypes if phase == "train" else hypes | {"augment": None}
+    return tf.FIFOQueue(CAPACITY, [tf.float32] * 4, sample_shapes(hypes, phase))
 
 
 def start_enqueuing_threads(hypes: Hypes, q: tf.FIFOQueue, phase: str, sess: tf.Session) -> threading.Thread:
     """Feed the queue from the list of ``phase``, beginning with the batch of the session's next step."""
-    frames = dataset.frames_of(hypes, phase)
-    logger.info("The %s set has %d frames.", phase, len(frames))
-    samples, size = Samples(_for_phase(hypes, phase), frames), hypes["batch_size"]
-    counter = lookup(hypes, "tensors.global_step")
-    batches = Schedule.of(hypes).batches(0 if counter is None else int(sess.run(counter)))
-    cluster = current_cluster()  # the workers take turns, a batch each
-    starts = (((step * cluster.size + cluster.index) * size, purpose) for step, purpose in batches)
-    return start_feeding(
-        sess, q, (samples.at(start + i, purpose) for start, purpose in starts for i in range(size))
-    )
+    return start_samples(hypes, q, phase, sess)
 
 
 def inputs(hypes: Hypes, q: tf.FIFOQueue, phase: str) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
@@ -78,10 +51,8 @@ def inputs(hypes: Hypes, q: tf.FIFOQueue, phase: str) -> tuple[tf.Tensor, tuple[
     if phase != "train":
         raise ValueError(f"The phase must be 'train' or 'val', not {phase!r}.")
     image, *labels = q.dequeue_many(hypes["batch_size"])
-    level = hypes["augment_level"]
-    if level and lookup(hypes, "solver.freeze_encoder"):
-        logger.info("The encoder is frozen and its features are cached, so colours are not changed.")
-        level = 0
+    # A frozen encoder's features are cached, so its pictures keep their colours.
+    level = 0 if lookup(hypes, "solver.freeze_encoder") else hypes["augment_level"]
     if level >= 1:  # one draw for the whole batch, as in the original
         image = tf.image.random_brightness(image, max_delta=30)
         image = tf.image.random_contrast(image, lower=0.75, upper=1.25)

@@ -5,29 +5,24 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from KittiBox.inputs.augmentation import View, augment
 from KittiBox.inputs.grid import at_size, encode, mirror
+from KittiBox.inputs.resizing import net_size, resize_for_net
 from KittiBox.settings import OBJECT_SIZE, class_numbers, sample_size, type_key
 from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes, lookup, seed_of
 from tensorvision.images import read_rgb
 
-CACHED_BYTES = 15 * 10**8  # as many resized images as fit in this are decoded only once
+CACHED_BYTES = 25 * 10**8  # as many resized images as fit in this are decoded only once
 HELD_SHARE, CROP_STEP = 0.9, 32
 
 logger = logging.getLogger(__name__)
-
-
-def resize_for_net(hypes: Hypes, rgb: np.ndarray) -> np.ndarray:
-    """A uint8 RGB image of any size, stretched to the net's."""
-    size = (hypes["image_width"], hypes["image_height"])
-    return np.asarray(Image.fromarray(rgb).resize(size, Image.Resampling.BICUBIC))
 
 
 def trained_labels(hypes: Hypes, frame: AnnotatedImage) -> list[Label]:
@@ -39,7 +34,7 @@ def trained_labels(hypes: Hypes, frame: AnnotatedImage) -> list[Label]:
 def _labels_for_net(hypes: Hypes, frame: AnnotatedImage) -> tuple[np.ndarray, np.ndarray]:
     """A ``View``'s boxes and classes, for the whole frame at the net's size."""
     labels, numbers = trained_labels(hypes, frame), class_numbers(hypes)
-    scale = np.divide((hypes["image_width"], hypes["image_height"]), np.array(frame.size))
+    scale = np.divide(net_size(hypes, frame.size or ()), np.array(frame.size))
     boxes = np.reshape([label.box for label in labels], (-1, 4)) * np.tile(scale, 2)
     return boxes, np.array([0 if label.ignored else numbers.get(type_key(label.name), 0) for label in labels])
 
@@ -63,7 +58,8 @@ class Samples:
     def __init__(self, hypes: Hypes, frames: Sequence[AnnotatedImage]) -> None:
         self._hypes, self._frames = hypes, frames
         self._seed = 0 if lookup(hypes, "data.truncate_data") else seed_of(hypes)
-        self._cached_frames = CACHED_BYTES // (3 * hypes["image_height"] * hypes["image_width"])
+        paths = list(dict.fromkeys(frame.path for frame in frames))  # a list may repeat a frame to weigh it
+        self._cached_paths = set(paths[: CACHED_BYTES // (3 * hypes["image_height"] * hypes["image_width"])])
         self._cached_image = functools.cache(self._read_image)
         self._damaged: set[int] = set()
         self._epoch = functools.lru_cache(4)(self._draw_epoch)
@@ -73,7 +69,7 @@ class Samples:
         epoch, place = divmod(position, len(self._frames))
         order, mirrored = self._epoch(stream, epoch)
         view = self._whole_view(order, place, mirrored[place] and self._hypes["solver"]["use_jitter"])
-        if self._hypes.get("augment"):
+        if self._hypes.get("augment") or self._hypes.get("keep_shape"):
             view = augment(self._hypes, view, np.random.default_rng([self._seed, stream, epoch, place + 1]))
         return self._encoded(view)
 
@@ -103,14 +99,14 @@ class Samples:
 
     def _view(self, index: int, mirrored: bool) -> View:
         hypes, frame = self._hypes, self._frames[index]
-        image = self._cached_image(index) if index < self._cached_frames else self._read_image(index)
+        image = (self._cached_image if frame.path in self._cached_paths else self._read_image)(frame.path)
         boxes, classes = _labels_for_net(hypes, frame)
         if mirrored:
-            image, boxes = cv2.flip(image, 1), mirror(boxes, hypes["image_width"])
+            image, boxes = cv2.flip(image, 1), mirror(boxes, image.shape[1])
         return View(image, boxes, classes)
 
-    def _read_image(self, index: int) -> np.ndarray:
-        return resize_for_net(self._hypes, read_rgb(self._frames[index].path))
+    def _read_image(self, path: Path) -> np.ndarray:
+        return resize_for_net(self._hypes, read_rgb(path))
 
     def _draw_epoch(self, stream: int, epoch: int) -> tuple[list[int], list[bool]]:
         generator = np.random.default_rng([self._seed, stream, epoch])

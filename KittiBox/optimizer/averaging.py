@@ -14,18 +14,18 @@ RAMP_STEPS = 9
 
 
 def averaged_variable(
-    hypes: Hypes, name: str, shape: list[int], initializer: Any, train: bool
+    hypes: Hypes, name: str, shape: list[int], initializer: Any, train: bool, trainable: bool = True
 ) -> tf.Variable:
-    """A trainable variable or, for inference with ``solver.average_decay``, its average ``<name>/average``."""
-    variable = tf.get_variable(name, shape, initializer=initializer)
-    if not lookup(hypes, "solver.average_decay"):
+    """A variable or, for inference with ``solver.average_decay``, its average ``<name>/average``."""
+    variable = tf.get_variable(name, shape, initializer=initializer, trainable=trainable)
+    if not trainable or not lookup(hypes, "solver.average_decay"):
         return variable
     # The first update replaces these zeros.
     average = tf.get_variable(name + SUFFIX, shape, initializer=tf.zeros_initializer(), trainable=False)
     return variable if train else average
 
 
-def after(update: tf.Operation, decay: float, global_step: tf.Variable) -> tf.Operation:
+def updating_averages(update: tf.Operation, decay: float, global_step: tf.Variable) -> tf.Operation:
     """An op that runs ``update``, which counts the step, and then moves each average towards its variable."""
     by_name = {variable.op.name: variable for variable in tf.global_variables()}
     pairs = [(by_name[name + SUFFIX], own) for name, own in by_name.items() if name + SUFFIX in by_name]
@@ -44,3 +44,6 @@ def after(update: tf.Operation, decay: float, global_step: tf.Variable) -> tf.Op
                 for average, variable in pairs
             ]
         )
+
+
+after = updating_averages  # Stored runs may hold an edited copy of a solver that calls it so.

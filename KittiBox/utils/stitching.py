@@ -57,17 +57,24 @@ class Detections(NamedTuple):
         return Detections(boxes, scores, classes, confidences, self.class_names)
 
 
-def candidates(hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, whole_sides: bool) -> Detections:
+def candidates(
+    hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, whole_sides: bool, above: float | None = None
+) -> Detections:
     """Every cell's box in the net's pixels, in row-major order. Only the original's stitching truncates them.
 
     Args:
         probabilities: One image's ``pred_confidences``, cells x 1 x classes.
         boxes: Its boxes, cells x 1 x 4: dx, dy, w, h.
         whole_sides: Truncate the sides as well as the centres.
+        above: Leave out the cells whose score is not above this.
     """
-    centres = cell_centres(hypes).reshape(-1, 2)
-    foreground = np.asarray(probabilities, np.float32).reshape(len(centres), -1)[:, 1:]
-    boxes = np.asarray(boxes, np.float64).reshape(len(centres), 4)
+    cells = np.arange(hypes["grid_height"] * hypes["grid_width"])
+    foreground = np.asarray(probabilities, np.float32).reshape(len(cells), -1)[:, 1:]
+    boxes = np.reshape(boxes, (len(cells), 4))
+    if above is not None:
+        cells = np.unique(np.nonzero(foreground > above)[0])
+    centres = cell_centres(hypes).reshape(-1, 2)[cells]
+    foreground, boxes = foreground[cells], boxes[cells].astype(np.float64)
     centres = centres + (boxes[:, :2] if _votes(hypes) else np.trunc(boxes[:, :2]))
     sides = np.trunc(boxes[:, 2:]) if whole_sides else boxes[:, 2:]
     corners = np.hstack([centres - sides / 2, centres + sides / 2])
@@ -75,13 +82,16 @@ def candidates(hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, whole
     return Detections(corners, confidences, foreground.argmax(axis=1) + 1, confidences)
 
 
-def stitch(hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, tau: float) -> Detections:
+def stitch(
+    hypes: Hypes, probabilities: np.ndarray, boxes: np.ndarray, tau: float, min_score: float = 0.0
+) -> Detections:
     """The objects in one image's grid (see ``candidates``); boxes with an IoU above ``tau`` are one object."""
     if not _votes(hypes):
-        return _stitch_as_original(hypes, probabilities, boxes, tau)
-    cells = candidates(hypes, probabilities, boxes, whole_sides=False)
+        found = _stitch_as_original(hypes, probabilities, boxes, tau)
+        return found.select(found.scores >= min_score)
+    cells = candidates(hypes, probabilities, boxes, whole_sides=False, above=voting.LEAST_SCORE)
     inside = np.clip(cells.boxes, 0, [hypes["image_width"], hypes["image_height"]] * 2)
-    winners, corners = voting.vote(inside, cells.scores, cells.classes, tau)
+    winners, corners = voting.vote(inside, cells.scores, cells.classes, tau, min_score)
     return cells.select(winners)._replace(boxes=corners)
 
 

@@ -7,18 +7,14 @@ import numpy as np
 from tensorvision.support.boxes import paired_iou
 
 LEAST_SCORE = 0.05
-MOST_CANDIDATES = 1000
-MOST_OBJECTS = 100
 VOTING_IOU = 0.6
 DESCRIPTION = {
     "method": "voting",
     "least_score": LEAST_SCORE,
-    "most_candidates": MOST_CANDIDATES,
-    "most_objects": MOST_OBJECTS,
     "voting_iou": VOTING_IOU,
     "steps": (
         "Give each cell its best class but the background, and clip its box to the input. "
-        "Take the best most_candidates above least_score. Up to most_objects times: the best one left is an "
+        "Take those above least_score. Until none is left: the best one left is an "
         "object, and removes those of its class with an IoU above stitching_iou; its box is the mean of its own "
         "and of the removed ones with an IoU above voting_iou, weighted by the squares of their scores"
     ),
@@ -26,18 +22,18 @@ DESCRIPTION = {
 
 
 def vote(
-    boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, tau: float
+    boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, tau: float, min_score: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the boxes that no better one of their class overlaps by more than ``tau``, best first.
 
     Also returns their new corners: the mean of the boxes that each has removed and that agree with it closely,
-    weighted by the squares of their scores (after Gidaris and Komodakis, 2015).
+    weighted by the squares of their scores (after Gidaris and Komodakis, 2015). Boxes below ``min_score`` only vote.
     """
     left = np.flatnonzero(scores > LEAST_SCORE)
-    left = left[np.argsort(-scores[left], kind="stable")[:MOST_CANDIDATES]]
+    left = left[np.argsort(-scores[left], kind="stable")]
     winners: list[int] = []
     corners = []
-    while len(left) and len(winners) < MOST_OBJECTS:
+    while len(left) and scores[left[0]] >= min_score:
         overlap = paired_iou(boxes[left[0]], boxes[left]) * (classes[left] == classes[left[0]])
         removed = overlap > tau
         voting = removed & (overlap > VOTING_IOU)

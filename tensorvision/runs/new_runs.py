@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from tensorvision.errors import UserError
-from tensorvision.hypes import Hypes, as_path, read_hypes, with_changes
+from tensorvision.hypes import Hypes, as_path, lookup, read_hypes, with_changes
+from tensorvision.runs import trust
 from tensorvision.runs.environment import folder_from
-from tensorvision.runs.plugins import BUNDLED
+from tensorvision.runs.plugins import BUNDLED, plugin_files
 from tensorvision.support.files import PathLike
 
 FORMAT_VERSION = 1
@@ -68,13 +69,42 @@ def set_dirs(
 
 
 def new_hypes(
-    path: PathLike, changes: Mapping[str, Any] | None = None, *placing: Any, **named_placing: Any
+    path: PathLike,
+    changes: Mapping[str, Any] | None = None,
+    *placing: Any,
+    trust_code: bool = False,
+    **named_placing: Any,
 ) -> Hypes:
-    """The hypes of a file (see ``find_hypes``), with ``changes`` and ``dirs``. Other arguments go to ``set_dirs``."""
-    path = find_hypes(path)
-    hypes = with_changes(read_hypes(path), changes)
+    """The hypes of a file (see ``find_hypes``), with ``changes`` and ``dirs``. Other arguments go to ``set_dirs``.
+
+    Hypes that lie in a run name code, and so need ``trust_code`` wherever that run would.
+    """
+    given, path = Path(path).expanduser().absolute(), find_hypes(path)
+    hypes = read_hypes(path)
+    _forget_run_folder(hypes)
+    hypes = with_changes(hypes, changes)
     set_dirs(hypes, path, *placing, **named_placing)
+    if not trust_code and (_lies_in_a_run(given) or _lies_in_a_run(path)):
+        files = plugin_files(hypes).values()
+        trust.require_trust(path, hypes, files)
+        if not trust.was_trained_here(hypes, files):
+            hypes.pop("path", None)  # stock plug-ins would import from those folders too
     return hypes
+
+
+def _lies_in_a_run(path: Path) -> bool:
+    """A run is known by its copies of the plug-ins, or by its checkpoints."""
+    return path.is_file() and any(
+        (folder / FILES_DIR / "hypes.json").is_file() or any(folder.glob("model.ckpt-*.index"))
+        for folder in path.parents[:2]
+    )
+
+
+def _forget_run_folder(hypes: Hypes) -> None:
+    """Hypes that a run has stored name its folder, where a new run does not belong."""
+    output, images = (lookup(hypes, f"dirs.{key}") for key in ("output_dir", "image_dir"))
+    if output and images and as_path(images).parent == as_path(output):
+        del hypes["dirs"]["output_dir"], hypes["dirs"]["image_dir"]
 
 
 def point_at(hypes: Hypes, folder: Path) -> None:

@@ -15,7 +15,22 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from tensorvision.errors import UserError
-from tensorvision.hypes import FLAG, POSITIVE, TEXT, Hypes, Key, as_path, check_keys, list_of, lookup, whole
+from tensorvision.hypes import (
+    FLAG,
+    POSITIVE,
+    TEXT,
+    Hypes,
+    Key,
+    Kind,
+    as_path,
+    changed_keys,
+    check_declared,
+    check_keys,
+    list_of,
+    lookup,
+    warn_of_misspellings,
+    whole,
+)
 from tensorvision.runs.environment import cfg
 
 Modules = dict[str, ModuleType]
@@ -38,6 +53,7 @@ ROLES = {
     "solver": Role("optimizer_file", "solver.py", ("training", "get_learning_rate")),
     "eval": Role("evaluator_file", "eval.py", ("evaluate",)),
 }
+_PATH = Kind("a path", lambda value: isinstance(value, str | Path))
 MODEL_KEYS = {f"model.{role.key}": Key(TEXT) for role in ROLES.values()} | {
     "path": Key(list_of(TEXT, least=0), required=False)
 }
@@ -55,6 +71,10 @@ TENSORVISION_KEYS = MODEL_KEYS | {
     "logging.write_iter": Key(whole(), required=False),
     "logging.image_iter": Key(whole(), required=False),
     "logging.keep_best": Key(TEXT, required=False),
+    **{
+        f"dirs.{name}": Key(_PATH, required=False)
+        for name in ("base_path", "data_dir", "output_dir", "image_dir")
+    },
 }
 
 logger = logging.getLogger(__name__)
@@ -145,10 +165,34 @@ def call_hooks(modules: Modules, hook: str, hypes: Hypes, *more: object) -> None
             getattr(module, hook)(hypes, *more)
 
 
-def check_hypes(hypes: Hypes, modules: Modules) -> None:
-    """Check TensorVision's keys, and have the plug-ins check and complete theirs."""
-    check_keys(hypes, TENSORVISION_KEYS)
+def declared_keys(modules: Modules) -> dict[str, Key]:
+    """The keys that the plug-ins declare in their ``KEYS``."""
+    tables = (getattr(module, "KEYS", None) for module in modules.values())
+    return {
+        name: key
+        for table in tables
+        if isinstance(table, dict)
+        for name, key in table.items()
+        if isinstance(key, Key)  # a plug-in from elsewhere may mean something else by the name
+    }
+
+
+def check_plugin_keys(hypes: Hypes, modules: Modules) -> None:
+    """Check the keys that the plug-ins declare, and have each check and complete the hypes further."""
+    check_declared(hypes, declared := declared_keys(modules))
     call_hooks(modules, "check_hypes", hypes)
+    if declared:
+        warn_of_misspellings(hypes, {*TENSORVISION_KEYS, *declared})
+
+
+def check_hypes(hypes: Hypes, modules: Modules) -> None:
+    """Check TensorVision's keys and the plug-ins'."""
+    check_keys(hypes, TENSORVISION_KEYS)
+    if "solver.feature_cache_mb" in changed_keys(hypes) and not lookup(hypes, "solver.freeze_encoder"):
+        raise UserError(
+            "The change of solver.feature_cache_mb would have no effect without solver.freeze_encoder."
+        )
+    check_plugin_keys(hypes, modules)
 
 
 @contextlib.contextmanager
@@ -157,7 +201,8 @@ def missing_keys_named() -> Iterator[None]:
     try:
         yield
     except KeyError as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
+        frames = traceback.extract_tb(error.__traceback__)
+        place = next(frame for frame in reversed(frames) if frame.name != "__getitem__")
         if not re.search(rf"hypes(\[[^]]+\])*\[.{re.escape(str(error)[1:-1])}.\]", place.line or ""):
             raise
         raise UserError(

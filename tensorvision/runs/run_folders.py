@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from tensorvision.errors import UserError
@@ -24,14 +26,37 @@ def initialize_training_folder(hypes: Hypes, files_dir: str = FILES_DIR, logging
 
     If another run has the same minute in its name, ``output_dir`` gets a number.
     """
-    files = plugin_files(hypes)
+    with reserving(hypes, files_dir) as folder:
+        fill_folder(hypes, files_dir)
+    if logging:
+        create_filewrite_handler(folder / "output.log")
+
+
+@contextlib.contextmanager
+def reserving(hypes: Hypes, files_dir: str = FILES_DIR) -> Iterator[Path]:
+    """Point the hypes at a folder that no other run has. If it is never filled, nothing is left of it."""
     wanted, source = Path(hypes["dirs"]["output_dir"]), lookup(hypes, "solver.init_from")
-    if source and as_path(source).resolve().is_relative_to(wanted.resolve()) and is_reused(wanted):
+    if source and as_path(source).resolve().is_relative_to(wanted.resolve()) and _is_reused(wanted):
         raise UserError(
             f"{wanted}: would be cleared, but holds the weights to start from; add --save or --name"
         )
     folder = _claim(wanted, files_dir)
     point_at(hypes, folder)
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):  # only an empty folder can be removed
+            (folder / files_dir).rmdir()
+            (folder / ".lock").unlink(missing_ok=True)
+            folder.rmdir()
+
+
+def fill_folder(hypes: Hypes, files_dir: str = FILES_DIR) -> None:
+    """Copy the hypes and the plug-ins into a folder that is reserved. An earlier run in ``debug`` is removed."""
+    files, folder = plugin_files(hypes), Path(hypes["dirs"]["output_dir"])
+    if _is_reused(folder):
+        with owning(folder):
+            _clear(folder)
     (folder / "images").mkdir(exist_ok=True)
     for name, file in files.items():
         with atomic_path(folder / files_dir / ROLES[name].copy) as copy:
@@ -40,8 +65,6 @@ def initialize_training_folder(hypes: Hypes, files_dir: str = FILES_DIR, logging
         trust.note_trained_here(hypes, files.values())
     hypes["format_version"] = FORMAT_VERSION
     write_hypes(hypes, folder / files_dir)
-    if logging:
-        create_filewrite_handler(folder / "output.log")
 
 
 def write_hypes(hypes: Hypes, folder: Path) -> None:
@@ -49,7 +72,7 @@ def write_hypes(hypes: Hypes, folder: Path) -> None:
     write_json(folder / "hypes.json", storable(hypes), sort_keys=True)
 
 
-def is_reused(folder: PathLike) -> bool:
+def _is_reused(folder: PathLike) -> bool:
     """Whether a new run takes the place of any that is in this folder."""
     return Path(folder).name == DEBUG_RUN
 
@@ -69,18 +92,19 @@ def _clear(folder: Path) -> None:
 def _claim(wanted: Path, files_dir: str) -> Path:
     if list_checkpoints(wanted) and not (wanted / files_dir).is_dir():
         raise UserError(f"{wanted}: holds checkpoints that are not of a run made here; name another folder")
-    if is_reused(wanted):
-        with owning(wanted):
-            _clear(wanted)
-        return wanted
     folder, numbers = wanted, itertools.count(2)
     while True:
         try:
             (folder / files_dir).mkdir(parents=True)  # succeeds for only one of several processes
             return folder
         except FileExistsError:
-            if not ENDS_IN_TIME.fullmatch(wanted.name):
+            if ENDS_IN_TIME.fullmatch(wanted.name):
+                folder = wanted.with_name(f"{wanted.name}_{next(numbers)}")
+            elif _is_reused(wanted) or not any(
+                (folder / files_dir).iterdir()
+            ):  # a killed start leaves it empty
+                return folder
+            else:
                 raise UserError(
                     f"{wanted}: already holds a run; use tv-continue, or another folder"
                 ) from None
-            folder = wanted.with_name(f"{wanted.name}_{next(numbers)}")

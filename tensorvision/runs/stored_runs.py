@@ -80,22 +80,18 @@ def load_hypes_from_logdir(
 def load_modules_from_logdir(
     logdir: PathLike, dirname: str = FILES_DIR, postfix: str = "", trust_code: bool = False
 ) -> Modules:
-    """Execute a run's copies of its five plug-ins, if they are stock ones or this user's, or with ``trust_code``.
+    """A run's five plug-ins. Today's stand in for copies of stock ones.
 
-    In a run made by the original KittiBox, the port's modules stand in for unconverted copies, with a warning.
+    Other copies are executed if they are this user's, or with ``trust_code``. In a run made by the original KittiBox,
+    the port's plug-ins also stand in for unconverted copies, with a warning.
     """
     hypes = load_hypes_from_logdir(logdir, dirname, trust_code=trust_code)
     files = _copies(Path(logdir, dirname))
     if _is_original_kittibox(hypes):
         files = _with_stand_ins(hypes, files, trust_code)
-    foreign = [str(file) for file in files.values() if not trust.is_stock(file)]
-    if foreign and not trust_code and not trust.was_trained_here(hypes, files.values()):
-        raise UserError(
-            f"{logdir}: opening this run would execute code that is neither a stock plug-in nor from a run that you "
-            f"trained here: {', '.join(foreign)}. Read it and, if you trust it and the folders of its hypes' path, "
-            "give --trust-code (trust_code=True in Python)"
-        )
-    return load_modules(files, postfix)
+    if not trust_code:
+        trust.require_trust(logdir, hypes, files.values())
+    return load_modules({role: trust.up_to_date(file) for role, file in files.items()}, postfix)
 
 
 def open_run(

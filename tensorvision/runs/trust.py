@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import hashlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import platformdirs
 
+from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes
 from tensorvision.runs.plugins import BUNDLED, path_folders
 from tensorvision.support.files import fingerprint, read_text
@@ -25,22 +26,29 @@ def code_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
 
 
+def _released() -> dict[str, Path]:
+    return {digest: BUNDLED / name for digest, name in map(str.split, read_text(RELEASED).splitlines())}
+
+
 @functools.cache
 def stock_files() -> frozenset[Path]:
     """The plug-ins that come with the project. A user may have put others beside them."""
-    names = {line.split()[1] for line in read_text(RELEASED).splitlines()}
-    return frozenset(BUNDLED / name for name in names if (BUNDLED / name).is_file())
+    return frozenset(filter(Path.is_file, _released().values()))
 
 
 @functools.cache
-def _stock_digests() -> frozenset[str]:
-    released = (line.split()[0] for line in read_text(RELEASED).splitlines())
-    return frozenset([*released, *map(code_digest, stock_files())])
+def _stock_by_digest() -> dict[str, Path]:
+    return _released() | {code_digest(file): file for file in stock_files()}
 
 
 def is_stock(path: Path) -> bool:
     """Whether a file has the very code of a plug-in of this release or an earlier one."""
-    return code_digest(path) in _stock_digests()
+    return code_digest(path) in _stock_by_digest()
+
+
+def up_to_date(path: Path) -> Path:
+    """Today's plug-in in place of a stock one of any release; any other file as it is."""
+    return _stock_by_digest().get(code_digest(path), path)
 
 
 def _mark(hypes: Hypes, files: Iterable[Path]) -> Path:
@@ -61,3 +69,14 @@ def note_trained_here(hypes: Hypes, files: Iterable[Path]) -> None:
 
 def was_trained_here(hypes: Hypes, files: Iterable[Path]) -> bool:
     return _mark(hypes, files).is_file()
+
+
+def require_trust(source: object, hypes: Hypes, files: Collection[Path]) -> None:
+    """Refuse plug-ins that are neither stock ones nor from a run that this user trained."""
+    foreign = [str(file) for file in files if not is_stock(file)]
+    if foreign and not was_trained_here(hypes, files):
+        raise UserError(
+            f"{source}: opening this run would execute code that is neither a stock plug-in nor from a run that you "
+            f"trained here: {', '.join(foreign)}. Read it and, if you trust it and the folders of its hypes' path, "
+            "give --trust-code (trust_code=True in Python)"
+        )

@@ -14,7 +14,7 @@ from KittiBox.inputs import kitti_input
 from KittiBox.inputs.samples import Samples
 from tensorvision.annotations.labels import Problems
 from tensorvision.errors import UserError
-from tensorvision.runs import new_runs, plugins
+from tensorvision.runs import new_runs, plugins, trust
 
 
 def samples_of(data, /, **changes):
@@ -209,7 +209,8 @@ def test_wrong_hypes_are_named(changes, message):
 
 
 def test_likely_misspellings_are_pointed_out_and_other_keys_pass(caplog):
-    stock_hypes(use_rezom=False, max_steps=5, solver={"freeze_encodr": True}, my_own_setting=1)
+    hypes = stock_hypes(use_rezom=False, max_steps=5, solver={"freeze_encodr": True}, my_own_setting=1)
+    plugins.check_hypes(hypes, plugins.load_modules_from_hypes(hypes))
     assert sorted(message.split()[-1] for message in caplog.messages) == [
         "solver.freeze_encoder?",
         "solver.max_steps?",
@@ -219,4 +220,6 @@ def test_likely_misspellings_are_pointed_out_and_other_keys_pass(caplog):
 
 def test_every_key_is_documented():
     page = (ROOT / "docs/hypes-and-plugins.md").read_text(encoding="utf-8")
-    assert [key for key in sorted(settings.KNOWN) if f"`{key}`" not in page] == []
+    modules = {file: plugins.load_file(file, "stock") for file in trust.stock_files()}
+    keys = plugins.TENSORVISION_KEYS | plugins.declared_keys(modules)
+    assert [key for key in sorted(keys) if f"`{key}`" not in page] == []

@@ -174,7 +174,7 @@ def test_auto_takes_bfloat16_only_on_a_cpu_that_has_it(tmp_path, monkeypatch, fl
         ("kittiBox_ResNet18", {"augment": True}, "a section"),
         ("kittiBox_ResNet18", {"region_size": 16}, "region_size of 8"),
         ("kittiBox_ResNet18", {"focus_size": 2}, "takes the place of focus_size"),
-        ("kittiBox_ResNet18", {"use_rezoom": True}, "would have no effect"),
+        ("kittiBox_demo", {"keep_shape": True}, "keep_shape is for"),
     ],
 )
 def test_settings_that_do_not_fit_are_named(name, changes, cause):

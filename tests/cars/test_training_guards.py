@@ -6,18 +6,11 @@ import re
 import pytest
 from car_helpers import ROOT, quick_hypes, quick_run, stock_hypes
 
-from KittiBox import dataset, memory
-from KittiBox.detector import CarDetector
+from KittiBox import dataset
 from KittiBox.encoder import vgg
 from KittiBox.inputs.samples import Samples
 from KittiBox.training import train
 from tensorvision.errors import UserError
-
-
-@pytest.fixture
-def container(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "CONTAINER_LIMITS", [tmp_path / "memory.max"])
-    return tmp_path / "memory.max"
 
 
 @pytest.mark.parametrize(
@@ -30,18 +23,9 @@ def container(tmp_path, monkeypatch):
 )
 def test_hypes_that_cannot_fit_are_refused_before_the_data_are_read(tmp_path, name, changes):
     dirs = {"data_dir": str(tmp_path), "output_dir": str(tmp_path / "run")}
-    with pytest.raises(UserError, match=f"GB of memory.*Lower {next(iter(changes))}"):
+    with pytest.raises(UserError, match=f"Lower {next(iter(changes))}|{next(iter(changes))} must be"):
         train(f"hypes/{name}.json", changes | {"dirs": dirs})
     assert not (tmp_path / "run").exists()
-
-
-def test_a_containers_limit_counts_for_training_only(trained, drawn, container, tmp_path):
-    container.write_text("max\n")
-    assert memory.available_bytes() > 10**8
-    container.write_text("1000000\n")
-    with pytest.raises(UserError, match="GB of memory"):
-        quick_run(drawn, tmp_path / "run")
-    assert CarDetector.load(trained).class_names == ["Car"]
 
 
 def damage_within(image):

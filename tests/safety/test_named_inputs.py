@@ -8,7 +8,9 @@ from car_helpers import stock_hypes
 from face_models import save_model
 from face_samples import write_random_records
 
+from KittiBox.demonstration import draw_data_set
 from KittiBox.optimizer.generic_optimizer import get_learning_rate
+from KittiBox.training import train
 from prepare_data.demo_faces import draw_face_set
 from prepare_data.pipeline import Preparation
 from tensorvision.annotations.face_sets import FaceSet
@@ -68,19 +70,27 @@ def test_a_rate_that_is_given_replaces_the_files_list():
 
 
 @pytest.mark.parametrize(
-    ("name", "changes"),
+    ("changes", "key"),
     [
-        ("kittiBox_demo", {"solver": {"learning_rate": 0.5, "learning_rates": [0.1, 0.2]}}),
-        ("kittiBox_demo", {"solver": {"learning_rate_step": 100}}),
-        ("kittiBox", {"solver": {"steps": [100]}}),
-        ("kittiBox", {"solver": {"batch_size": 3}}),
-        ("kittiBox", {"solver": {"feature_cache_mb": 3}}),
-        ("kittiBox", {"arch": {"layers": 50}}),
-        ("kittiBox", {"classes": ["Bus"], "detect_truck": True}),
-        ("kittiBox_ResNet50", {"wd": 0.1}),
-        ("kittiBox_frozen", {"augment_level": 2}),
+        ({"solver": {"learning_rate": 0.5, "learning_rates": [0.1, 0.2]}}, "solver.learning_rate"),
+        ({"solver": {"learning_rate_step": 100}}, "solver.learning_rate_step"),
+        ({"solver": {"learning_rates": None, "learning_rate": 0.1, "steps": [100]}}, "solver.steps"),
+        ({"solver": {"opt": "SGD", "epsilon": 0.1}}, "solver.epsilon"),
+        ({"solver": {"batch_size": 3}}, "solver.batch_size"),
+        ({"solver": {"feature_cache_mb": 3}}, "solver.feature_cache_mb"),
+        ({"solver": {"max_step": 3}}, "solver.max_step"),
+        ({"arch": {"layers": 50}}, "arch.layers"),
+        ({"use_rezoom": False, "rezoom_conf_scale": 3}, "rezoom_conf_scale"),
+        ({"classes": ["Bus"], "detect_truck": True}, "detect_truck"),
+        ({"wd": 0.1}, "wd"),
+        ({"augment_level": 2, "solver": {"freeze_encoder": True}}, "augment_level"),
     ],
 )
-def test_a_change_that_another_key_would_silence_is_refused(name, changes):
-    with pytest.raises(UserError, match="would have no effect"):
-        stock_hypes(name, **changes)
+def test_a_change_that_nothing_reads_is_refused_and_leaves_nothing(tmp_path, changes, key):
+    draw_data_set(tmp_path / "KittiBox", train=2, val=1)
+    label = tmp_path / "KittiBox/training/label_2/000000.txt"
+    label.write_text(label.read_text().replace("Car", "Bus"))
+    dirs = {"data_dir": str(tmp_path), "output_dir": str(tmp_path / "run")}
+    with pytest.raises(UserError, match=f"change of {key} would have no effect"):
+        train("hypes/kittiBox_demo.json", changes | {"dirs": dirs})
+    assert not (tmp_path / "run").exists()

@@ -10,9 +10,10 @@ from face_samples import write_random_records
 
 from KittiBox import compare_checkpoint as compare_cars
 from KittiBox import demo, evaluate, export
+from KittiBox import train as train_cars
 from KittiBox.detector import CarDetector
 from KittiBox.evals.run_scoring import evaluate_run
-from tensorvision import analyze, commands, utils
+from tensorvision import analyze, check_data, commands, utils
 from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import find_checkpoint, read_meta_graph
 from tensorvision.runs import trust
@@ -130,12 +131,41 @@ def test_the_list_of_released_plug_ins_has_todays():
     assert {f"{trust.code_digest(ROOT / 'KittiBox' / name)} {name}" for name in named} - set(listed) == set()
 
 
-def test_comparing_a_run_executes_no_file_that_its_hypes_name(received, tmp_path, monkeypatch):
+def test_comparing_a_run_executes_its_own_plug_in_only_if_trusted(received, tmp_path, monkeypatch):
     leave_a_mark(plugin := received / "model_files/eval.py", mark := tmp_path / "mark")
     change_hypes(received, model=change_hypes(received)["model"] | {"evaluator_file": str(plugin)})
-    with pytest.raises(UserError, match="not a stock plug-in"):
+    with pytest.raises(UserError, match=r"eval\.py\. .*--trust-code"):
         call_main(compare_cars, monkeypatch, received)
     assert not mark.exists()
+    assert call_main(compare_cars, monkeypatch, received, "--trust-code") == 0
+    assert mark.exists()
+
+
+@pytest.mark.parametrize("place", ["model_files/hypes.json", "other.json", "best/other.json"])
+def test_hypes_that_lie_in_a_run_fall_under_its_rule_of_trust(received, tmp_path, monkeypatch, place):
+    leave_a_mark(plugin := received / "model_files/eval.py", mark := tmp_path / "mark")
+    change_hypes(received, model=change_hypes(received)["model"] | {"evaluator_file": str(plugin)})
+    (received / place).write_text((received / "model_files/hypes.json").read_text())
+    monkeypatch.setenv("TV_DIR_RUNS", str(tmp_path / "runs"))
+    for main, arguments in {
+        compare_cars.main: [received],
+        check_data.main: [],
+        train_cars.main: [],
+        commands._train: [],
+    }.items():
+        monkeypatch.setattr(sys, "argv", ["script", *map(str, [*arguments, "--hypes", received / place])])
+        with pytest.raises(UserError, match=r"eval\.py\. .*--trust-code"):
+            main()
+        assert not mark.exists()
+    sys.argv[1:] = ["--hypes", str(received / place), "--trust-code"]
+    assert check_data.main() == 0
+    assert mark.exists()
+
+
+def test_a_runs_hypes_with_stock_plug_ins_put_no_folder_on_the_path(received, tmp_path):
+    change_hypes(received, path=[str(tmp_path)])
+    assert check_data.main(["--hypes", str(received / "model_files/hypes.json")]) == 0
+    assert str(tmp_path) not in sys.path
 
 
 def plant_a_write(folder, consumer, mark):

@@ -28,7 +28,7 @@ def test_the_three_commands_train_continue_and_analyze(example, tmp_path):
     assert "No environment variable 'TV_STEP_SHOW' found. Set to '50'." in call(
         "train", "--hypes", "example/hypes.json"
     )
-    run = shutil.move(tmp_path / "RUNS" / "debug", tmp_path / "elsewhere")
+    run = shutil.move(next(tmp_path.glob("RUNS/hypes_*")), tmp_path / "elsewhere")
     (example / "adam.py").unlink()  # the run has its own copy
     assert "Training from step 80 of 120" in call(
         "resume", "--logdir", run, "--mod", '{"solver": {"max_steps": 120}}'

@@ -1,15 +1,18 @@
 """What a run's folder keeps through copies, kills, changes and mistakes."""
 
+import functools
 import json
 import shutil
+import sys
 
 import pytest
 from car_helpers import edit, kept, run_example
 
-from tensorvision import train
+from tensorvision import commands, train
 from tensorvision.errors import UserError
-from tensorvision.runs import new_runs
+from tensorvision.runs import hooks, new_runs
 from tensorvision.runs.environment import cfg
+from tensorvision.training.validation import Validation
 
 BY_FILE = """
 from pathlib import Path
@@ -112,3 +115,45 @@ def test_changes_that_a_run_would_not_hear_are_refused(example):
             train.continue_training(run, changes)
     with pytest.raises(UserError, match="--name and --project would have no effect"):
         new_runs.new_hypes(example / "hypes.json", {"dirs": {"output_dir": "run"}}, "name")
+
+
+def test_a_second_tv_train_leaves_the_first_alone_unless_debug_is_asked_for(example, monkeypatch):
+    def tv_train(steps, *flags, hypes=example / "hypes.json"):
+        changes = json.dumps({"solver": {"max_steps": steps}})
+        monkeypatch.setattr(sys, "argv", ["tv-train", "--hypes", str(hypes), "--mod", changes, *flags])
+        commands._train()
+        return sorted(kept(run) + kept(run / "best") for run in (example.parent / "RUNS").iterdir())
+
+    tv_train(1)
+    assert tv_train(2) == [[0, 0], [1, 1]]
+    tv_train(3, "--nosave")
+    assert tv_train(4, "--nosave") == [[0, 0], [1, 1], [3, 3]]
+    assert [3, 3] in tv_train(5, hypes=example.parent / "RUNS/debug/model_files/hypes.json")
+
+
+def test_a_run_that_cannot_start_leaves_no_folder(example):
+    with pytest.raises(UserError, match="lack the key batch_size"):
+        edit(example / "hypes.json", '"batch_size": 8, ', "")
+        run_example(example, dirs={"output_dir": "run"})
+    assert not (example / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("scores", "slack", "best"),
+    [
+        ([0, 0, 0], 0, 2),
+        ([0.900, 0.891, 0.882, 0.873, 0.864], 0.01, 1),
+        ([0.5, 0.495, 0.6, 0.595, 0.589, float("nan")], 0.01, 3),
+    ],
+)
+def test_the_best_is_the_latest_within_the_slack_of_the_peak(example, monkeypatch, scores, slack, best):
+    monkeypatch.setattr(hooks, "Validation", functools.partial(Validation, slack=slack))
+    (example / "disc_eval.py").write_text(
+        "def evaluate(hypes, sess, image_pl, inf_out):\n"
+        "    return [('IoU', hypes['scores'][sess.run(hypes['tensors']['global_step']) - 1])], None\n"
+    )
+    # Step 0 is evaluated only if it is the last, and the peak must outlast a stop.
+    run = run_example(example, scores=scores, logging={"eval_iter": 1}, solver={"max_steps": 1})
+    for steps in (2, len(scores)):
+        train.continue_training(run, {"solver": {"max_steps": steps}})
+    assert best_of(run) == ([best], scores[best])
