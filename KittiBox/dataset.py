@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from KittiBox.settings import class_names, class_numbers, type_key
-from tensorvision.annotations.checks import usable_images
-from tensorvision.annotations.formats import Places, read_annotations
-from tensorvision.annotations.labels import AnnotatedImage, Problems, counts_of
-from tensorvision.annotations.layouts import annotations_at
-from tensorvision.annotations.yolo import YAML_SUFFIXES
+from tensorvision.annotations.checks import without_copies
+from tensorvision.annotations.datasets import named_part, read_labels
+from tensorvision.annotations.labels import AnnotatedImage, Problems, counts_of, note
+from tensorvision.annotations.splits import Part
+from tensorvision.annotations.yolo import is_yaml
 from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes, as_path, lookup
 from tensorvision.images import read_rgb
@@ -32,45 +34,84 @@ def data_path(hypes: Hypes, key: str) -> Path | None:
 
 def frames_of(hypes: Hypes, split: str) -> list[AnnotatedImage]:
     """The usable frames of ``train`` or ``val``, which are read once for these hypes. What is skipped is logged."""
-    known = hypes.setdefault("_frames_read", {})
-    key = repr((split, hypes["dirs"]["data_dir"], hypes["data"]))
-    if key not in known:
-        problems = Problems()
-        known[key] = read_frames(hypes, split, problems)
+    if _cache_key(hypes, split) not in hypes.get("_frames_read", {}):
+        read_frames(hypes, split, problems := Problems())
         if problems.lines:
             logger.warning("%s: %s", data_path(hypes, f"{split}_file"), problems.summary())
-    return known[key]
+    return hypes["_frames_read"][_cache_key(hypes, split)]
 
 
-def read_frames(hypes: Hypes, split: str, problems: Problems) -> list[AnnotatedImage]:
+def _cache_key(hypes: Hypes, split: str) -> str:
+    return repr((split, hypes["dirs"]["data_dir"], hypes["data"]))
+
+
+def read_frames(
+    hypes: Hypes, split: str, problems: Problems, *, lenient: bool = False
+) -> list[AnnotatedImage]:
     """The usable frames of ``train`` or ``val``, with labels of every type, in the upright images' pixels.
 
-    A validation label that is missing or cannot be parsed is an error, since it would falsify the score.
+    Unless ``lenient``, a validation label that is missing or malformed is an error, since it would falsify the score.
     """
+    part, is_training = _part(hypes, split), split == "train"
+    labelled = read_labels(
+        part, problems, is_training=is_training, keep_repeats=True, must_parse=not (is_training or lenient)
+    ).images
+    frames = [frame for frame in labelled if _is_whole(frame, problems)]
+    problems.refuse_if_most(part.path, "frames", len(frames), len(labelled))
+    if not any(frame.labels for frame in frames):
+        raise UserError(f"{part.path}: holds no boxes")
+    if is_training:
+        doubtful = {frame.path for frame in frames if frame.has_bad_rows and not _has_example(hypes, frame)}
+        note("Images with a bad label and no example are left out", sorted(doubtful))
+        frames = [frame for frame in frames if frame.path not in doubtful]
+        frames = frames[: TRUNCATED_LENGTH if lookup(hypes, "data.truncate_data") else None]
+    else:
+        frames = _unseen(hypes, frames, problems if lenient else Problems(strict=True), part.path)
+    logger.info("Read %s (data.%s_file): %s", part.path, split, counts_of(frames))
+    hypes.setdefault("_frames_read", {})[_cache_key(hypes, split)] = frames
+    return frames
+
+
+def _part(hypes: Hypes, split: str) -> Part:
     source = Path(hypes["dirs"]["data_dir"], as_path(hypes["data"][f"{split}_file"]))
     if not source.exists():
         raise UserError(
             f"{source}: no such data (data.{split}_file); set TV_DIR_DATA, or run download_data.py"
         )
-    parsing = problems if split == "train" else Problems(strict=True)
-    path, part = annotations_at(source, split)
-    if path.suffix.lower() in YAML_SUFFIXES and source == data_path(hypes, "train_file"):
-        part = split  # Without a `val:` this is an error, not a score on the training images.
-    labelled = read_annotations(path, parsing, _places(hypes), part, keep_repeats=True)
-    frames = [frame for frame in usable_images(labelled, problems, path) if _is_whole(frame, problems)]
-    problems.refuse_if_most(path, "frames", len(frames), len(labelled) + problems.files_skipped)
-    if split == "train" and lookup(hypes, "data.truncate_data"):
-        frames = frames[:TRUNCATED_LENGTH]
-    logger.info("Read %s (data.%s_file): %s", path, split, counts_of(frames))
-    return frames
-
-
-def _places(hypes: Hypes) -> Places:
-    images, labels = data_path(hypes, "image_dir"), data_path(hypes, "label_dir")
+    part = replace(
+        named_part(source, split, lookup(hypes, "data.format")), images=data_path(hypes, "image_dir")
+    )
+    if is_yaml(part.path) and source == data_path(hypes, "train_file"):
+        part = replace(
+            part, split=split
+        )  # Without a `val:` this is an error, not a score on the training images.
     # Hypes copied from the stock ones still name KITTI's labels, which must not land on another set's namesakes.
+    labels = data_path(hypes, "label_dir")
     if labels == hypes["dirs"]["data_dir"] / _STOCK_LABEL_DIR:
-        return Places(images, spare_labels=labels)
-    return Places(images, labels=labels)
+        return replace(part, spare_labels=labels)
+    return replace(part, labels=labels)
+
+
+def _has_example(hypes: Hypes, frame: AnnotatedImage) -> bool:
+    return any(type_key(label.name) in class_numbers(hypes) for label in frame.labels if not label.ignored)
+
+
+def _unseen(
+    hypes: Hypes, frames: list[AnnotatedImage], problems: Problems, source: Path
+) -> list[AnnotatedImage]:
+    """The validation frames that training does not see, unless the hypes ask for a score on training frames."""
+    training = []
+    with contextlib.suppress(UserError):  # A run may be scored where its training set is not.
+        training = frames_of(hypes, "train")
+    seen = {os.path.abspath(frame.path) for frame in training}
+    listed_twice = [frame.path for frame in frames if os.path.abspath(frame.path) in seen]
+    if len(listed_twice) == len(frames):
+        return frames
+    note("Training images are left out of validation", listed_twice)
+    unseen = without_copies([frame for frame in frames if os.path.abspath(frame.path) not in seen], training)
+    if not unseen:
+        problems.add(str(source), "all validation images are copies of training images; name others")
+    return unseen
 
 
 def require_examples(hypes: Hypes, frames: list[AnnotatedImage]) -> None:

@@ -1,26 +1,46 @@
 """Check a data set before training: counts, box sizes, every bad row, and if asked a contact sheet.
 
-Give --data (and its companions) for a face set, or --hypes for KittiBox's training list. Exits with 1 if any row
+Give --data (and its companions) for a face set, or --hypes for KittiBox's data. Exits with 1 if any row
 is bad.
 """
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from tensorvision.annotations.arguments import add_face_set_arguments, face_set_from
+from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
 from tensorvision.support.console import log_to_console
 from tensorvision.support.outputs import STANDARD_OUTPUT, check_named
 
+if TYPE_CHECKING:
+    from tensorvision.annotations.face_sets import FaceSet
+
+
+def inspect_face_set(faces: "FaceSet", sheet: Path | None = None, json_file: Path | None = None) -> int:
+    """Report on a face set, its landmarks and its validation part. Without `classes`, on all of its classes."""
+    from tensorvision.annotations.inspection import inspect
+
+    faces = replace(faces, every_class=True)
+
+    def read(problems: Problems) -> dict[str, list[AnnotatedImage]]:
+        parts = {"images": faces.read_boxes(problems), "landmarks": faces.read_landmarks(problems)}
+        validation = faces.validation_part()
+        return parts | ({"validation": validation.read_boxes(problems)} if validation else {})
+
+    return inspect(read, sheet, json_file)
+
 
 def inspect_hypes(hypes_file: Path, sheet: Path | None = None, json_file: Path | None = None) -> int:
-    """Report on the training set of a hypes file, whose input plug-in has `read_dataset(hypes, problems)`."""
-    from tensorvision.annotations.inspection import inspect_frames
+    """Report on what a hypes file's input plug-in gives from `read_dataset` and, if it has that, `read_validation`."""
+    from tensorvision.annotations.inspection import inspect
     from tensorvision.runs.new_runs import new_hypes
     from tensorvision.runs.plugins import load_modules_from_hypes
 
@@ -29,11 +49,12 @@ def inspect_hypes(hypes_file: Path, sheet: Path | None = None, json_file: Path |
     plugin = load_modules_from_hypes(hypes)["input"]
     if not hasattr(plugin, "read_dataset"):
         raise UserError(f"{hypes_file}: its input plug-in has no read_dataset(hypes, problems)")
-    return inspect_frames(
-        lambda problems: plugin.read_dataset(hypes, problems),
-        lambda: (hypes["image_width"], hypes["image_height"]),
+    readers = {"images": plugin.read_dataset, "validation": getattr(plugin, "read_validation", None)}
+    return inspect(
+        lambda problems: {key: reader(hypes, problems) for key, reader in readers.items() if reader},
         sheet,
         json_file,
+        lambda: (hypes["image_width"], hypes["image_height"]),
     )
 
 
@@ -48,13 +69,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--json", type=Path, metavar="FILE", help="write what was understood; - is standard output"
     )
     arguments = parser.parse_args(argv)
-    if arguments.hypes and any(
-        (arguments.data, arguments.annotations, arguments.images, arguments.landmarks, arguments.classes)
-    ):
-        parser.error("--hypes names its own data and classes; TV_DIR_DATA sets the folder")
+    options = ("data", "annotations", "format", "images", "landmarks", "classes")
+    if arguments.hypes and any(getattr(arguments, option) for option in options):
+        parser.error("--hypes names its own data, format and classes; TV_DIR_DATA sets the folder")
     log_to_console(beside_results=str(arguments.json) == STANDARD_OUTPUT)
-
-    from tensorvision.annotations.inspection import inspect_face_set
 
     if arguments.hypes:
         return inspect_hypes(arguments.hypes, arguments.sheet, arguments.json)

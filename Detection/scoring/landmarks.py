@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from Detection.scoring.benchmark import Detections, Score
-from tensorvision.annotations.checks import usable_images, with_usable_landmarks
-from tensorvision.annotations.formats import read_annotations
+from tensorvision.annotations.checks import with_usable_landmarks
+from tensorvision.annotations.datasets import read_labels
 from tensorvision.annotations.labels import Label, Problems
+from tensorvision.annotations.splits import Part
 from tensorvision.errors import UserError
 from tensorvision.support.boxes import iou
 from tensorvision.support.files import PathLike
@@ -33,7 +34,7 @@ class Landmarks:
         self.images: dict[str, Path] = {}
         self._labels: dict[str, list[Label]] = defaultdict(list)
         names: dict[Path, str] = {}
-        images = usable_images(read_annotations(path, problems, for_landmarks=True), problems, path)
+        images = read_labels(Part(path), problems, for_landmarks=True).images
         for image in with_usable_landmarks(images, problems, path):
             for label in image.labels:
                 if not _unit(label):

@@ -10,44 +10,32 @@ if TYPE_CHECKING:
     from tensorvision.annotations.face_sets import FaceSet
 
 DEFAULT_DATA = Path("DATA")
+_PATHS = {
+    "data": ("DIR", f"images and annotations (default: {DEFAULT_DATA})"),
+    "annotations": ("PATH", "a file or folder of labels in any known format (default: found in --data)"),
+    "images": ("DIR", "their images (default: found near them)"),
+    "landmarks": ("FILE", "an LFW, CelebA or RetinaFace list (default: the labels' own, or found in --data)"),
+}
 
 
 def add_face_set_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("data")
-    group.add_argument(
-        "--data", type=Path, metavar="DIR", help=f"images and annotations (default: {DEFAULT_DATA})"
-    )
-    group.add_argument(
-        "--annotations",
-        type=Path,
-        metavar="PATH",
-        help="a file or folder of WIDER, VOC, COCO, YOLO, labelme or KITTI labels (default: found in --data)",
-    )
-    group.add_argument("--images", type=Path, metavar="DIR", help="their images (default: found near them)")
-    group.add_argument(
-        "--landmarks",
-        type=Path,
-        metavar="FILE",
-        help="an LFW, CelebA or RetinaFace list (default: those of --annotations, or found in --data)",
-    )
-    group.add_argument(
-        "--classes", nargs="+", default=[], metavar="NAME", help="the classes to detect, as one"
-    )
+    add = parser.add_argument_group("data").add_argument
+    for option, (metavar, text) in _PATHS.items():
+        add(f"--{option}", type=Path, metavar=metavar, help=text)
+    add("--format", metavar="NAME", help="the labels' format, such as voc, coco or yolo, where several fit")
+    add("--classes", nargs="+", default=[], metavar="NAME", help="the classes to detect, as one")
 
 
 def face_set_from(arguments: argparse.Namespace) -> "FaceSet":
     """The set that the options name. Whatever was named must exist; the default folder need not."""
     from tensorvision.annotations.face_sets import FaceSet
 
-    for option in ("data", "images", "annotations", "landmarks"):
-        path, is_folder = getattr(arguments, option), option in ("data", "images")
+    paths = {option: getattr(arguments, option) for option in _PATHS}
+    for option, path in paths.items():
+        is_folder = _PATHS[option][0] == "DIR"
         if path is not None and not (path.is_dir() if is_folder else path.exists()):
             raise UserError(f"{path}: no such {'folder' if is_folder else 'file'} (--{option})")
+    data, classes = paths.pop("data"), tuple(arguments.classes)
     return FaceSet(
-        arguments.data or DEFAULT_DATA,
-        arguments.annotations,
-        arguments.images,
-        arguments.landmarks,
-        tuple(arguments.classes),
-        folder_is_named=arguments.data is not None,
+        data or DEFAULT_DATA, **paths, classes=classes, folder_is_named=bool(data), format=arguments.format
     )

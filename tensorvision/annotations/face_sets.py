@@ -5,56 +5,34 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
-from tensorvision.annotations import layouts
-from tensorvision.annotations.checks import usable_images, with_usable_landmarks
-from tensorvision.annotations.formats import Places, read_annotations
-from tensorvision.annotations.labels import AnnotatedImage, Problems, counts_of
-from tensorvision.annotations.rows import class_name
-from tensorvision.annotations.splits import validation_twin
+from tensorvision.annotations import checks, formats
+from tensorvision.annotations.datasets import named_part, other_part, read_labels
+from tensorvision.annotations.labels import AnnotatedImage, Dataset, Problems, counts_of, labels_of, note
+from tensorvision.annotations.rows import composed
+from tensorvision.annotations.splits import Part, twin_of
 from tensorvision.errors import UserError
-
-_MASKED = "dontcare"
 
 logger = logging.getLogger(__name__)
 
 
-class _Reading(NamedTuple):
-    images: list[AnnotatedImage]
-    problem_lines: list[str]
-    refusal: UserError | None
-
-    def reported_to(self, problems: Problems) -> list[AnnotatedImage]:
-        problems.extend(self.problem_lines)
-        if self.refusal:
-            raise self.refusal
-        return list(self.images)
-
-
 def _class_names(images: Iterable[AnnotatedImage]) -> set[str]:
-    return {label.name.casefold() for image in images for label in image.labels} - {_MASKED}
+    return {label.name.casefold() for label in labels_of(images) if not label.is_region}
 
 
-def _of_classes(images: Iterable[AnnotatedImage], names: set[str]) -> list[AnnotatedImage]:
-    kept = names | {_MASKED}
-    return [
-        replace(image, labels=[label for label in image.labels if label.name.casefold() in kept])
-        for image in images
-    ]
-
-
-def _is_classless(images: Iterable[AnnotatedImage], path: Path) -> bool:
-    """Whether the boxes are rows of one text file, as those formats name no class."""
-    return path.suffix.lower() == ".txt" and all(image.sources[-1] == path for image in images)
+def _of_classes(images: list[AnnotatedImage], names: set[str]) -> list[AnnotatedImage]:
+    others = {label for label in labels_of(images) if not (label.is_region or label.name.casefold() in names)}
+    note("Landmarks of other classes are not used", sorted(each.origin for each in others if each.landmarks))
+    kept = [replace(image, labels=[each for each in image.labels if each not in others]) for image in images]
+    return checks.without_false_backgrounds(kept)
 
 
 @dataclass(frozen=True)
 class FaceSet:
     """A data folder. Files that are not named are looked for under their usual names, and each is read once.
 
-    If the folder is only the default, not `folder_is_named`, named annotations take nothing from it. A validation
-    set, from `validation_part` or `at`, has its `training` set, and the `split` that its annotations are read as.
+    If the folder is only the default, not `folder_is_named`, named annotations take nothing from it. Several classes
+    need `classes`, or `every_class`. A validation set has its `training` set, and the `part` that it is.
     """
 
     folder: Path
@@ -63,110 +41,104 @@ class FaceSet:
     landmarks: Path | None = None
     classes: tuple[str, ...] = ()
     folder_is_named: bool = True
-    split: str = "train"
+    format: str | None = None
+    every_class: bool = False
+    part: Part | None = None
     training: "FaceSet | None" = field(default=None, repr=False)
+    _box_problems: Problems = field(default_factory=Problems, init=False, repr=False, compare=False)
+    _landmark_problems: Problems = field(default_factory=Problems, init=False, repr=False, compare=False)
 
     def box_file(self) -> Path | None:
-        return self._box_file
+        return self._part.path if self._part else None
 
     @functools.cached_property
-    def _box_file(self) -> Path | None:
-        if self.annotations is None:
-            return layouts.find_annotations(self.folder)
-        return self.annotations if self.training else layouts.annotations_at(self.annotations, "train")[0]
+    def _part(self) -> Part | None:
+        if self.annotations:
+            return self.part or named_part(self.annotations, "train", self.format)
+        return formats.find_labels(self.folder, self.format)
 
     def landmark_file(self) -> Path | None:
         """The landmarks' own file, if they have one. Without it they are those that the boxes carry."""
         if self.landmarks or self.training or (self.annotations and not self.folder_is_named):
             return self.landmarks
-        if self.annotations and any(face.landmarks for image in self._boxes.images for face in image.labels):
-            return None
-        return layouts.find_landmarks(self.folder)
+        has_own = self.annotations and any(face.landmarks for face in labels_of(self._boxes.images))
+        return None if has_own else formats.find_landmarks(self.folder)
+
+    def flip_idx(self) -> tuple[int, ...] | None:
+        """For each landmark, the one that it becomes in a mirror, if the set says so."""
+        return self._landmarks.flip_idx
 
     def no_boxes_message(self) -> str:
-        return (
-            f"{self.folder}: holds no annotations under a usual name, such as wider_face_train_bbx_gt.txt, "
-            "Annotations/, annotations.json or data.yaml; name them with --annotations"
-        )
+        what = f"{self.format} annotations" if self.format else "annotations"
+        usual = "wider_face_train_bbx_gt.txt, Annotations/, annotations.json or data.yaml"
+        return f"{self.folder}: holds no {what} under a usual name, such as {usual}; give --annotations"
 
     def validation_part(self) -> "FaceSet | None":
-        """The set's own validation part. Test parts and the images that benchmarks report on are never that."""
-        path = None if self.training else self.box_file()
-        found = layouts.find_validation(path) if path else None
-        if found is None or layouts.is_for_reporting(found):
+        """The set's own validation part, unless that is WIDER's official one, which nothing may be chosen on."""
+        part = other_part(self._part, "val") if self._part and not self.training else None
+        if part is None or part.path.name == "label.txt":
             return None
-        images = self.images and (validation_twin(self.images) or (self.images if found == path else None))
-        split = "val" if found == path else "train"
-        return replace(self, annotations=found, images=images, landmarks=None, split=split, training=self)
+        if any(name.lower().startswith(("wider_face_val", "wider_val")) for name in part.path.parts[-3:]):
+            return None
+        images = self.images and twin_of(self.images, "val")
+        images = images or (self.images if part.split == "val" else None)
+        return replace(self, annotations=part.path, images=images, landmarks=None, part=part, training=self)
 
     def at(self, path: Path) -> "FaceSet":
         """The validation set that a data folder or annotations name: their validation part, or else all of them."""
-        path = Path(path)
-        if not path.exists():
+        if not (path := Path(path)).exists():
             raise UserError(f"{path}: no such file or folder (--val)")
-        found, split = layouts.annotations_at(path, "val")
-        folder = path if path.is_dir() else path.parent
-        return FaceSet(folder, found, classes=self.classes, split=split, training=self)
+        part, folder = named_part(path, "val", self.format), path if path.is_dir() else path.parent
+        return FaceSet(folder, part.path, classes=self.classes, part=part, training=self)
 
     def read_boxes(self, problems: Problems) -> list[AnnotatedImage]:
         """The usable images, with the labels of the chosen classes. All other classes are background."""
-        return self._boxes.reported_to(problems)
+        with problems.including(self._box_problems):
+            return list(self._boxes.images)
 
     def read_landmarks(self, problems: Problems) -> list[AnnotatedImage]:
         """The faces that have landmarks, all equally many: those of the landmark file, or else the boxes' own."""
-        return self._landmarks.reported_to(problems)
+        with problems.including(self._landmark_problems):
+            return list(self._landmarks.images)
 
     @functools.cached_property
-    def _boxes(self) -> _Reading:
-        path, problems = self.box_file(), Problems()
-        if path is None:
+    def _boxes(self) -> Dataset:
+        if self._part is None:
             raise UserError(self.no_boxes_message())
-        places = Places(self.images, self.training.images if self.training else None)
-        try:
-            images = read_annotations(
-                path, problems, places, self.split, for_landmarks=path == self.landmarks
-            )
-            images = usable_images(images, problems, path, needs_boxes=self.training is None)
-            images = _of_classes(images, self._chosen_classes(images, path))
-        except UserError as refusal:
-            return _Reading([], problems.lines, refusal)
-        logger.info(f"Read {path}{' for validation' if self.training else ''}: {counts_of(images)}")
-        return _Reading(images, problems.lines, None)
+        path, training = self._part.path, self.training
+        part = replace(self._part, images=self.images, spare_images=training.images if training else None)
+        dataset = read_labels(part, self._box_problems, not training, for_landmarks=path == self.landmarks)
+        dataset.images = _of_classes(dataset.images, self._chosen_classes(dataset, path))
+        if training and training.box_file():
+            dataset.images = checks.without_copies(dataset.images, training._boxes.images)
+        logger.info(f"Read {path}{' for validation' if training else ''}: {counts_of(dataset.images)}")
+        return dataset
 
     @functools.cached_property
-    def _landmarks(self) -> _Reading:
-        box_file, problems = self.box_file(), Problems()
-        path = self.landmark_file() or box_file
-        if path is None:
-            return _Reading([], [], None)
-        try:
-            images = (
-                self.read_boxes(Problems()) if path == box_file else self._read_landmark_file(path, problems)
-            )
-            images = with_usable_landmarks(images, problems, path)
-            if self.landmarks and not images:
-                raise UserError(f"{path}: gives no face its landmarks")
-        except UserError as refusal:
-            return _Reading([], problems.lines, refusal)
+    def _landmarks(self) -> Dataset:
+        box_file, problems = self.box_file(), self._landmark_problems
+        if (path := self.landmark_file() or box_file) is None:
+            return Dataset([])
+        if path == box_file:
+            dataset = self._boxes
+        else:
+            dataset = read_labels(Part(path, spare_images=self.images), problems, for_landmarks=True)
+            marked = {face.name.casefold() for face in labels_of(dataset.images) if face.landmarks}
+            names = self._chosen_classes(dataset, path) if len(marked) > 1 else marked
+            dataset.images = _of_classes(dataset.images, names)
+        images = checks.with_usable_landmarks(dataset.images, problems, path)
+        if self.landmarks and not images:
+            raise UserError(f"{path}: gives no face its landmarks")
         if images or path != box_file:
             logger.info(f"Read the landmarks of {path}: {counts_of(images)}")
-        return _Reading(images, problems.lines, None)
+        return replace(dataset, images=images)
 
-    def _read_landmark_file(self, path: Path, problems: Problems) -> list[AnnotatedImage]:
-        images = read_annotations(path, problems, Places(spare_images=self.images), for_landmarks=True)
-        images = usable_images(images, problems, path)
-        if _is_classless(images, path):
-            return images
-        marked = {face.name.casefold() for image in images for face in image.labels if face.landmarks}
-        return _of_classes(images, self._chosen_classes(images, path) if len(marked) > 1 else marked)
-
-    def _chosen_classes(self, images: list[AnnotatedImage], path: Path) -> set[str]:
-        present, chosen = _class_names(images), {class_name(name).casefold() for name in self.classes}
-        if self.training:
-            if _is_classless(images, path):
-                return present
-            if not chosen and len(present) > 1:
-                chosen = _class_names(self.training.read_boxes(Problems())) & present
+    def _chosen_classes(self, dataset: Dataset, path: Path) -> set[str]:
+        present, chosen = _class_names(dataset.images), {composed(n.strip()).casefold() for n in self.classes}
+        if (self.every_class and not chosen) or (self.training and dataset.format in formats.CLASSLESS):
+            return present
+        if self.training and not chosen and len(present) > 1:
+            chosen = _class_names(self.training._boxes.images) & present
         listed = ", ".join(sorted(present))
         if not chosen and len(present) > 1:
             raise UserError(f"{path}: has several classes ({listed}); say which to detect with --classes")

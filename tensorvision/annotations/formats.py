@@ -1,189 +1,126 @@
-"""Reads an annotation file or folder of any supported format, with the images that it names."""
+"""The table of formats: where each is looked for, how it is recognised, and what reads it."""
 
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from tensorvision.annotations import yolo
-from tensorvision.annotations.coco import read_coco
-from tensorvision.annotations.labelme import is_labelme_file, read_labelme
-from tensorvision.annotations.labels import AnnotatedImage, Problems
-from tensorvision.annotations.landmarks import read_celeba, read_celeba_boxes, read_lfw, read_retinaface
-from tensorvision.annotations.layouts import voc_list
-from tensorvision.annotations.lists import listed_name, names_label_file, read_label_file, read_list
-from tensorvision.annotations.pairing import folders_near, with_image_files
-from tensorvision.annotations.rows import ends_in_box, is_csv, read_rows, without_image_suffix
-from tensorvision.annotations.splits import files_under
-from tensorvision.annotations.voc import read_voc_file
-from tensorvision.annotations.wider import read_flat, read_wider
+from tensorvision.annotations import coco, kitti, label_files, labelme, landmarks, voc, wider, yolo
+from tensorvision.annotations.labels import Dataset, Problems
+from tensorvision.annotations.pairing import has_image_beside, twin_folder
+from tensorvision.annotations.rows import is_csv, probed_files, read_rows, text_rows
+from tensorvision.annotations.splits import Part, files_under, is_held_out, part_in
 from tensorvision.errors import UserError
-from tensorvision.support.files import PathLike, read_json
-
-_HEAD_ROWS = 20
-_Reader = Callable[[Path, Problems], list[AnnotatedImage]]
+from tensorvision.support.files import read_json
 
 
-@dataclass(frozen=True)
-class Places:
-    """Folders that the user named for images and label files. A spare one is tried after those nearby."""
+class Format(NamedTuple):
+    """`fits` tells a file by its content. `order` is that of a box's numbers.
 
-    images: Path | None = None
-    spare_images: Path | None = None
-    labels: Path | None = None
-    spare_labels: Path | None = None
-
-    def image_folders(self, *nearby: Path | None) -> list[Path]:
-        return [self.images] if self.images else list(filter(None, [*nearby, self.spare_images]))
-
-
-def _merged(images: list[AnnotatedImage], keep_repeats: bool) -> list[AnnotatedImage]:
-    """One entry for each image, since the boxes of its other entries would be learnt as background."""
-    kept = []
-    firsts: dict[Path, tuple[AnnotatedImage, set[object]]] = {}
-    for image in images:
-        first, known = firsts.setdefault(image.path, (image, set()))
-        # A list's entry has two sources or more: the list, and a label file that holds all of the image's boxes.
-        if first is image or (keep_repeats and image.sources[1:] and image.sources == first.sources):
-            kept.append(image)
-        else:
-            first.labels += [label for label in image.labels if (label.box, label.name) not in known]
-            first.sources = tuple(dict.fromkeys(first.sources + image.sources))
-        known.update((label.box, label.name) for label in image.labels)
-    return kept
-
-
-def _own_name(file: Path, folder: Path) -> str:
-    return without_image_suffix(file.relative_to(folder).with_suffix("").as_posix())
-
-
-def _voc_files(folder: Path, split: str, problems: Problems) -> list[Path]:
-    """A VOC tree keeps all its splits in one folder, and lists which is which."""
-    listing = voc_list(folder, split)
-    if listing is None:
-        held_out = voc_list(folder, "val")
-        names = {listed_name(row) for _, row in read_rows(held_out)} if held_out else set()
-        return [file for file in files_under(folder, {".xml"}, split) if _own_name(file, folder) not in names]
-    files = {_own_name(file, folder): file for file in files_under(folder, {".xml"})}
-    chosen, rows = set(), read_rows(listing)
-    if not rows:
-        raise UserError(f"{listing}: is empty")
-    for origin, row in rows:
-        name = listed_name(row)
-        if file := files.get(row) or files.get(name) or files.get(name.rpartition("/")[2]):
-            chosen.add(file)
-        else:
-            problems.add(origin, f"{folder / name}.xml: the label file is missing")
-    return sorted(chosen)
-
-
-def _read_folder(folder: Path, problems: Problems, places: Places, split: str) -> list[AnnotatedImage]:
-    labels = yolo.label_folder_of(folder)
-    if files_under(folder, {".xml"}):
-        files = _voc_files(folder, split, problems)
-    elif any(map(is_labelme_file, files := files_under(folder, {".json"}, split))):
-        # Other JSON, such as the stamps of prepared samples, is no label unless an image has its name.
-        files = [file for file in files if is_labelme_file(file) or _has_namesake(file)]
-    elif yolo.are_yolo_files(files_under(labels, {".txt"}, split)):
-        nearby = yolo.twin_folder(labels, "labels", "images"), labels, labels.parent / "images"
-        return yolo.read_yolo_folder(labels, problems, split, places.image_folders(*nearby))
-    elif not (files := files_under(folder, {".txt"}, split)):
-        raise UserError(f"{folder}: holds no label files of Pascal VOC, YOLO, labelme or KITTI")
-    images = []
-    for file in files:
-        with problems.skipping():
-            images.append(replace(read_label_file(file, problems), own_name=_own_name(file, folder)))
-    return with_image_files(images, places.image_folders(*folders_near(folder)), problems)
-
-
-def _has_namesake(file: Path) -> bool:
-    return any(file.with_suffix(suffix).exists() for suffix in (".jpg", ".jpeg", ".png", ".JPG"))
-
-
-def _read_description(path: Path, problems: Problems, places: Places, split: str) -> list[AnnotatedImage]:
-    if places.images:
-        raise UserError(
-            f"{path}: names its own images, so {places.images} would not be used; change `{split}:`"
-        )
-    legend, images = yolo.Legend.read(path), []
-    for place in yolo.places_of(path, split):
-        if place.is_dir():
-            labels = yolo.label_folder_of(place)
-            pictures = place / "images" if labels == place / "labels" else place
-            images += yolo.read_yolo_folder(labels, problems, "train", [pictures], legend)
-        else:
-            images += read_list(place, problems, [*folders_near(place), path.parent], legend=legend)
-    return images
-
-
-def _read_json(path: Path, problems: Problems) -> list[AnnotatedImage]:
-    content = read_json(path)
-    if isinstance(content, dict) and "shapes" in content:
-        return [read_labelme(path, content, problems)]
-    return read_coco(path, content, problems)
-
-
-def _text_reader(path: Path, rows: list[str], for_landmarks: bool) -> _Reader | None:
-    """The reader of the format that these rows are in, or None if they are a list of images."""
-    head, has_boxes = rows[:_HEAD_ROWS], any(map(ends_in_box, rows))
-    if not rows:
-        raise UserError(f"{path}: is empty")
-    if not has_boxes and 2 * sum(map(is_csv, rows)) >= len(rows):
-        raise UserError(f"{path}: is CSV, which is no known format; see docs/own-data.md for those that are")
-    if any("lefteye_x" in row for row in head[:2]):
-        return read_celeba
-    if any(row.split()[-4:] == ["x_1", "y_1", "width", "height"] for row in head[:2]):
-        return read_celeba_boxes
-    if any(row.startswith("#") and without_image_suffix(row) != row for row in head[:2]):
-        return read_retinaface
-    if not has_boxes or any(map(names_label_file, head)):
-        return None
-    if for_landmarks or path.name.endswith("ImageList.txt"):
-        return read_lfw
-    return read_wider if any(row.isdecimal() for row in head[1:]) else read_flat
-
-
-def _read_list(path: Path, rows: list[str], problems: Problems, places: Places) -> list[AnnotatedImage]:
-    labels = places.labels or places.spare_labels
-    folders = places.image_folders(*folders_near(path), labels and labels.parent / "image_2")
-    if places.images and all("/" in row or "\\" in row for row in rows):
-        folders.insert(
-            0, path.parent
-        )  # The list says where its images are, and the folder may be another split's.
-    return read_list(path, problems, folders, places.labels, places.spare_labels)
-
-
-def _read_file(path: Path, problems: Problems, places: Places, for_landmarks: bool) -> list[AnnotatedImage]:
-    if path.suffix.lower() == ".json":
-        images = _read_json(path, problems)
-    elif path.suffix.lower() == ".xml":
-        images = [read_voc_file(path, problems)]
-    elif reader := _text_reader(path, rows := [row for _, row in read_rows(path)], for_landmarks):
-        images = reader(path, problems)
-    else:
-        return _read_list(path, rows, problems, places)
-    for image in images:
-        image.sources += (path,)
-    return with_image_files(images, places.image_folders(*folders_near(path)), problems)
-
-
-def read_annotations(
-    path: PathLike,
-    problems: Problems,
-    places: Places | None = None,
-    split: str = "train",
-    for_landmarks: bool = False,
-    keep_repeats: bool = False,
-) -> list[AnnotatedImage]:
-    """Read annotations of any format. `split` chooses where one file or folder holds several.
-
-    With `for_landmarks`, rows of numbers are an LFW list, and each stays an entry. With `keep_repeats`, a list may
-    name an image and its label file several times. `usable_images` then checks the result against the images.
+    `usual_names` are glob patterns in a data folder, the likeliest first, with `{}` for a part's name.
     """
-    path, places = Path(path), places or Places()
+
+    fits: Callable[[Path], bool]
+    read: Callable[[Part, Problems], Dataset]
+    order: str
+    usual_names: str = ""
+
+
+_CORNERS, _SIZED, _CENTRED = "x1 y1 x2 y2", "x y w h", "x y w h of the centre and size"
+_FOLDERS = "Annotations annotations . labels images"
+_COCO_NAMES = (
+    "annotations/instances_{}*.json annotations/*{}*.json annotations.json *coco*.json {}.json "
+    "annotations/*_default.json result.json *[-_]{}*.json {}[-_]*.json"
+)
+_WIDER_NAMES = "wider_face_split/wider_face_{}_bbx_gt.txt wider_face_{}_bbx_gt.txt wider_face_{}.txt"
+_CELEBA_NAMES = " ".join(f"{at}list_{of}_celeba.txt" for of in ("landmarks", "bbox") for at in ("", "Anno/"))
+_RETINAFACE_NAMES = "label.txt WIDER_{}/label.txt"
+FORMATS = {
+    "voc": Format(voc.fits, label_files.read, _CORNERS, _FOLDERS),
+    "coco": Format(coco.fits, coco.read, _SIZED, _COCO_NAMES),
+    "yolo": Format(yolo.fits, label_files.read, _CENTRED, "data.yaml *.y*ml obj_{}*_data labels images ."),
+    "labelme": Format(labelme.fits, label_files.read, _CORNERS, _FOLDERS),
+    "kitti": Format(kitti.fits, label_files.read, _CORNERS, "label_2"),
+    "list": Format(label_files.is_list, label_files.read, _CORNERS),
+    "wider": Format(wider.fits, wider.read, f"{_SIZED}, or corners after a path", _WIDER_NAMES),
+    "lfw": Format(landmarks.is_lfw, landmarks.read_lfw, landmarks.LFW_ORDER, "trainImageList.txt"),
+    "celeba": Format(landmarks.is_celeba, landmarks.read_celeba, _SIZED, _CELEBA_NAMES),
+    "retinaface": Format(landmarks.is_retinaface, landmarks.read_retinaface, _SIZED, _RETINAFACE_NAMES),
+}
+_OF_LANDMARKS = ("lfw", "celeba", "retinaface")
+CLASSLESS = ("wider", *_OF_LANDMARKS)
+FORMAT_NAMES = (*FORMATS, *yolo.READINGS)
+_SETTLE = "choose with --format (data.format in hypes)"
+
+
+def row_of(format: str) -> str:
+    """The key in the table. The readings of YOLO's rows, such as `yolo-polygon`, share one."""
+    if format not in FORMAT_NAMES:
+        raise UserError(f"{format!r} is no known format; those are {', '.join(FORMAT_NAMES)}")
+    return format.partition("-")[0]
+
+
+def _fits(name: str, path: Path, only_beside_images: bool = False) -> bool:
+    suffix, fits = label_files.SUFFIXES.get(name), FORMATS[name].fits
+    if not path.is_dir():  # One text file is never a set of YOLO or KITTI labels, but may list one.
+        return not (suffix == ".txt" and not yolo.is_yaml(path)) and fits(path)
+    if only_beside_images:
+        own = probed_files(file for file in path.glob("[!.]*") if file.suffix.lower() == suffix)
+        return any(fits(file) and (suffix != ".txt" or has_image_beside(file)) for file in own)
+    folders = filter(None, [path, name == "yolo" and twin_folder(path, "images", "labels")] if suffix else [])
+    return any(fits(file) for folder in folders for file in probed_files(files_under(folder, {suffix or ""})))
+
+
+def recognised(path: Path, for_landmarks: bool = False) -> str:
+    """The one format that a file or folder of labels fits. `for_landmarks`, rows of numbers are an LFW list."""
+    names = [name for name in FORMATS if _fits(name, path)]
+    names = ["lfw"] if for_landmarks and "wider" in names else names
+    if len(names) > 1:
+        raise UserError(f"{path}: fits several formats ({', '.join(names)}); {_SETTLE}")
+    if names:
+        return names[0]
     if path.is_dir():
-        images = _read_folder(path, problems, places, split)
-    elif path.suffix.lower() in yolo.YAML_SUFFIXES:
-        images = _read_description(path, problems, places, split)
-    else:
-        images = _read_file(path, problems, places, for_landmarks)
-    return images if for_landmarks else _merged(images, keep_repeats)
+        raise UserError(f"{path}: holds no annotations: no label files of Pascal VOC, YOLO, labelme or KITTI")
+    read_rows(path, needs_any=True)
+    if path.suffix.lower() == ".json":
+        read_json(path)
+    what = "CSV, which is" if any(map(is_csv, text_rows(path))) else "in"
+    advice = "from CVAT or from Label Studio, export as COCO, YOLO or Pascal VOC"
+    raise UserError(f"{path}: is {what} no known format (see docs/own-data.md); {advice}")
+
+
+def _find(folder: Path, name: str, split: str) -> Path | None:
+    """What a data folder, or else the split's own in it, has under the first of a format's usual names."""
+    homes = filter(None, [folder, part_in(folder, split)])
+    for home, pattern in itertools.product(homes, FORMATS[name].usual_names.split()):
+        spelt = pattern.format(f"[{split[0]}{split[0].upper()}]{split[1:]}")
+        paths = [home] if pattern == "." else sorted(each for each in home.glob(spelt) if each.name[0] != ".")
+        # A file of just that name is taken whatever it holds, so that reading it says what is wrong.
+        if "*" in pattern or not all(map(Path.is_file, paths)):
+            paths = [path for path in paths if _fits(name, path, only_beside_images=path == home)]
+        if len(paths := [path for path in paths if not is_held_out(path.name)] or paths) > 1:
+            raise UserError(f"{paths[0].parent}: has both {paths[0].name} and {paths[1].name}; name the one")
+        if paths and name == "kitti":  # Its parts share one folder of labels, and are listed.
+            return part_in(folder / "ImageSets", split, ".txt") or paths[0]
+        if paths:
+            return paths[0]
+    return None
+
+
+def find_labels(folder: Path, format: str | None = None, split: str = "train") -> Part | None:
+    """The boxes that a data folder holds under a usual name, if any."""
+    names = [row_of(format)] if format else [name for name in FORMATS if name != "lfw"]
+    found = {name: path for name in names if folder.is_dir() and (path := _find(folder, name, split))}
+    # Beside other boxes, a set of landmarks is there for its landmarks.
+    found = {name: path for name, path in found.items() if name not in _OF_LANDMARKS} or found
+    if len(found) > 1:
+        listed = ", ".join(f"{name} in {path}" for name, path in found.items())
+        raise UserError(f"{folder}: holds labels of several formats ({listed}); {_SETTLE}")
+    parts = (Part(path, format or (name if path.is_dir() else None)) for name, path in found.items())
+    return next(parts, None)
+
+
+def find_landmarks(folder: Path) -> Path | None:
+    """The list of landmarks that a data folder holds under a usual name, if any."""
+    found = (_find(folder, name, "train") for name in _OF_LANDMARKS)
+    return next((path for path in found if path and "bbox" not in path.name), None)

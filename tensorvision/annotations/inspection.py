@@ -5,62 +5,53 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tensorvision.annotations.checks import decodable
-from tensorvision.annotations.contact_sheet import crop_tile, frame_tile, sheet_of, spread
-from tensorvision.annotations.face_sets import FaceSet
-from tensorvision.annotations.labels import AnnotatedImage, Problems
+from tensorvision.annotations.contact_sheet import contact_sheet
+from tensorvision.annotations.labels import AnnotatedImage, Problems, labels_of
 from tensorvision.errors import UserError
 from tensorvision.images import check_image_path, write_rgb
 from tensorvision.support.files import read_json, write_text
 from tensorvision.support.outputs import STANDARD_OUTPUT, check_named
 
-_CROPS_SHOWN, _FRAMES_SHOWN = 65, 10
-
-
-@dataclass
-class _Report:
-    """What was understood, for `--json`, and what was skipped."""
-
-    sheet: Path | None
-    json_file: Path | None
-    problems: Problems = field(default_factory=Problems)
-    parts: dict[str, list[AnnotatedImage]] = field(default_factory=dict)
-
-    def check_outputs(self, images: Sequence[AnnotatedImage] = ()) -> None:
-        files = {file for image in images for file in (image.path, *image.sources)}
-        skipped = (re.sub(r":\d+$", "", part) for line in self.problems.lines for part in line.split(": "))
-        check_named([self.sheet, self.json_file], [*files, *skipped])
-
-    def draw(self, tiles: Callable[[], list[np.ndarray]]) -> None:
-        if self.sheet and (drawn := tiles()):
-            write_rgb(self.sheet, sheet_of(drawn))
-            print(f"Contact sheet: {self.sheet}")
-
-    def as_json(self, refusal: UserError | None = None) -> str:
-        content: dict[str, Any] = {"images": []}
-        content |= {key: list(map(_entry, images)) for key, images in self.parts.items()}
-        content["problems"] = list(dict.fromkeys(self.problems.lines)) + ([str(refusal)] if refusal else [])
-        return json.dumps(content) + "\n"
+Parts = dict[str, list[AnnotatedImage]]
+_PERCENTILES = {"least": 0, "10%": 10, "median": 50, "90%": 90, "most": 100}
+_TITLES = {"images": "Training set", "landmarks": "Landmarks", "validation": "Validation set"}
 
 
 def _entry(image: AnnotatedImage) -> dict[str, Any]:
-    examples = [label for label in image.labels if not label.ignored]
-    entry: dict[str, Any] = {
+    examples = labels_of([image], ignored=False)
+    points = [label.landmarks for label in examples]
+    return {
         "image": str(image.path),
         "boxes": [label.box for label in examples],
         "classes": [label.name for label in examples],
         "ignored": [label.box for label in image.labels if label.ignored],
-    }
-    if any(label.landmarks for label in examples):
-        entry["landmarks"] = [label.landmarks for label in examples]
-    return entry
+    } | ({"landmarks": points} if any(points) else {})
+
+
+def _describe(title: str, images: Sequence[AnnotatedImage], net_size: tuple[int, int] | None) -> None:
+    examples = [(image, label) for image in images for label in image.labels if not label.ignored]
+    empty = sum(not image.labels for image in images)
+    title += f", at the net's {net_size[0]}x{net_size[1]}" if net_size else ""
+    print(f"{title}: {len(images):,} images ({empty:,} without a box), {len(examples):,} boxes", end="")
+    print(f", and {len(labels_of(images)) - len(examples):,} to be ignored")
+    if not examples:
+        return
+    classes = Counter(label.name for _, label in examples)
+    print("  classes: " + ", ".join(f"{name} {count:,}" for name, count in classes.most_common()))
+    boxes = np.array([label.box for _, label in examples])
+    scale = np.divide(net_size, np.array([image.size for image, _ in examples])) if net_size else 1
+    for side, values in zip(("width", "height"), ((boxes[:, 2:] - boxes[:, :2]) * scale).T, strict=True):
+        figures = zip(_PERCENTILES, np.percentile(values, list(_PERCENTILES.values())), strict=True)
+        print(f"  {side}: {', '.join(f'{name} {value:.0f}' for name, value in figures)} px")
+    if points := examples[0][1].landmarks:
+        print(f"  points: {len(points) // 2} for each box")
 
 
 def _holds_other_data(path: Path) -> bool:
@@ -70,94 +61,53 @@ def _holds_other_data(path: Path) -> bool:
         return True
 
 
-@contextlib.contextmanager
-def _reporting(sheet: Path | None, json_file: Path | None) -> Iterator[_Report]:
-    """List every problem at the end, also when there are so many that the set is refused."""
-    report, results = _Report(sheet, json_file), sys.stdout
-    is_piped = str(json_file) == STANDARD_OUTPUT
+def inspect(
+    read: Callable[[Problems], Parts],
+    sheet: Path | None = None,
+    json_file: Path | None = None,
+    frame_size: Callable[[], tuple[int, int] | None] = lambda: None,
+) -> int:
+    """Print the report on a set's `images`, `landmarks` and `validation`, and give the exit status.
 
-    def write(text: str) -> None:
+    With a `frame_size`, the net gets whole frames stretched to that; without, it gets crops.
+    """
+    problems, results, is_piped = Problems(), sys.stdout, str(json_file) == STANDARD_OUTPUT
+
+    def write_report(parts: Parts, *refusal: str) -> None:
+        content = {key: list(map(_entry, images)) for key, images in parts.items()}
+        text = json.dumps(content | {"problems": [*dict.fromkeys(problems.lines), *refusal]}) + "\n"
         if is_piped:
             results.write(text)
         elif json_file:
             write_text(json_file, text)
 
-    report.check_outputs()
+    check_named([sheet, json_file], [])
     if sheet:
         check_image_path(sheet)
     with contextlib.redirect_stdout(sys.stderr if is_piped else results):
         try:
-            yield report
+            parts, net_size = read(problems), frame_size()
+            files = {
+                file for part in parts.values() for image in part for file in (image.path, *image.sources)
+            }
+            skipped = (re.sub(r":\d+$", "", name) for line in problems.lines for name in line.split(": "))
+            check_named([sheet, json_file], [*files, *skipped])
+            for key, images in parts.items():
+                parts[key] = decodable(images, problems)
+                if images or key != "landmarks":
+                    _describe(_TITLES[key], parts[key], net_size)
+                else:
+                    print("No landmarks: the nets will learn boxes alone")
         except UserError as refusal:
             # Which files a refused set consists of is not known, so only an earlier report may be replaced.
             if json_file and (is_piped or not _holds_other_data(json_file)):
-                write(report.as_json(refusal))
+                write_report({"images": []}, str(refusal))
             raise
         finally:
-            if lines := list(dict.fromkeys(report.problems.lines)):
-                print("\n  ".join([f"{len(lines):,} bad rows or images, which training skips:", *lines]))
-        write(report.as_json())
-
-
-def _describe(title: str, images: Sequence[AnnotatedImage], net_size: tuple[int, int] | None = None) -> None:
-    labels = [label for image in images for label in image.labels]
-    examples = [(image, label) for image in images for label in image.labels if not label.ignored]
-    empty = sum(not image.labels for image in images)
-    print(f"{title}: {len(images):,} images ({empty:,} without a box), {len(examples):,} boxes", end="")
-    print(f", and {len(labels) - len(examples):,} to be ignored")
-    if not examples:
-        return
-    classes = Counter(label.name for _, label in examples)
-    print("  classes: " + ", ".join(f"{name} {count:,}" for name, count in classes.most_common()))
-    boxes = np.array([label.box for _, label in examples])
-    sizes = boxes[:, 2:] - boxes[:, :2]
-    if net_size:
-        sizes *= np.divide(net_size, np.array([image.size for image, _ in examples]))
-    for side, values in zip(("width", "height"), sizes.T, strict=True):
-        least, low, median, high, most = np.percentile(values, [0, 10, 50, 90, 100])
-        print(
-            f"  {side}: least {least:.0f}, 10% {low:.0f}, median {median:.0f}, 90% {high:.0f}, most {most:.0f} px"
-        )
-
-
-def _crops(images: Sequence[AnnotatedImage]) -> list[np.ndarray]:
-    labelled = [(image, label) for image in images for label in image.labels]
-    return [crop_tile(image, label) for image, label in spread(labelled, _CROPS_SHOWN)]
-
-
-def inspect_face_set(faces: FaceSet, sheet: Path | None = None, json_file: Path | None = None) -> int:
-    """Print the report on a face set and its validation part, write the files named, and give the exit status."""
-    with _reporting(sheet, json_file) as report:
-        problems, validation = report.problems, faces.validation_part()
-        read = {"images": faces.read_boxes(problems), "landmarks": faces.read_landmarks(problems)}
-        if validation:
-            read["validation"] = validation.read_boxes(problems)
-        report.check_outputs([image for images in read.values() for image in images])
-        report.parts = {key: decodable(images, problems) for key, images in read.items()}
-        boxed, marked = report.parts["images"], report.parts["landmarks"]
-        _describe(f"Boxes in {faces.box_file()}", boxed)
-        if marked:
-            _describe(f"Landmarks in {faces.landmark_file() or faces.box_file()}", marked)
-            print(f"  points: {len(marked[0].labels[0].landmarks or ()) // 2} for each box")
-        else:
-            print("No landmarks: the nets will learn boxes alone")
-        if validation:
-            _describe(f"Validation part, in {validation.box_file()}", report.parts["validation"])
-        report.draw(lambda: _crops(boxed) + _crops(marked))
+            if lines := list(dict.fromkeys(problems.lines)):
+                print("\n  ".join([f"{len(lines):,} bad rows or images:", *lines]))
+        if sheet and labels_of(parts["images"]):
+            write_rgb(sheet, contact_sheet([parts["images"], parts.get("landmarks", [])], net_size))
+            print(f"Contact sheet: {sheet}")
+    write_report(parts)
     return 1 if problems.lines else 0
-
-
-def inspect_frames(
-    read: Callable[[Problems], list[AnnotatedImage]],
-    net_size: Callable[[], tuple[int, int]],
-    sheet: Path | None = None,
-    json_file: Path | None = None,
-) -> int:
-    """The same for a set of whole frames, which a net gets stretched to its width and height."""
-    with _reporting(sheet, json_file) as report:
-        images, size = read(report.problems), net_size()
-        report.check_outputs(images)
-        images = report.parts["images"] = decodable(images, report.problems)
-        _describe(f"Training set, at the net's {size[0]}x{size[1]}", images, size)
-        report.draw(lambda: [frame_tile(image, size) for image in spread(images, _FRAMES_SHOWN)])
-    return 1 if report.problems.lines else 0

@@ -1,10 +1,16 @@
 """Label and result files of the KITTI object benchmark (Geiger, Lenz and Urtasun, 2012)."""
 
-from tensorvision.annotations.labels import Label, Problems
-from tensorvision.annotations.rows import class_name, numbers, read_rows
+from dataclasses import replace
+from pathlib import Path
+
+from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
+from tensorvision.annotations.rows import class_name, most_rows, numbers, read_rows
 from tensorvision.support.files import PathLike
 
-_FIELDS = 15
+
+def fits(path: Path) -> bool:
+    """By the count of fields, with a box that is not in fractions, as YOLO's would be."""
+    return most_rows(path, r"\S+N{3}(?=N{0,3}\s+\d\d)N{11,12}")
 
 
 def read_kitti_file(path: PathLike, problems: Problems) -> list[Label]:
@@ -12,26 +18,16 @@ def read_kitti_file(path: PathLike, problems: Problems) -> list[Label]:
     labels = []
     for origin, row in read_rows(path):
         name, *fields = row.split()
-        try:
-            if len(fields) + 1 not in (_FIELDS, _FIELDS + 1):
-                raise ValueError(
-                    f"expected {_FIELDS} fields, or {_FIELDS + 1} with a score; found {len(fields) + 1}"
-                )
-            values = numbers(fields)
-        except ValueError as error:
-            problems.add(origin, str(error))
-            continue
-        score = values[-1] if len(values) == _FIELDS else None
-        labels.append(
-            Label(
-                values[3:7],
-                origin,
-                class_name(name),
-                name.lower() == "dontcare",
-                None,
-                values[0],
-                values[1],
-                score,
-            )
-        )
+        with problems.skipping_entry(origin):
+            if len(fields) not in (14, 15):
+                raise ValueError(f"expected 15 fields, or 16 with a score; found {len(fields) + 1}")
+            values, is_region = numbers(fields), name.lower() == "dontcare"
+            label = Label(values[3:7], origin, class_name(name), is_region, score=(*values, None)[14])
+            labels.append(label._replace(truncation=values[0], occlusion=values[1]))
     return labels
+
+
+def read_frame(path: Path, problems: Problems) -> AnnotatedImage:
+    before, labels = len(problems.lines), read_kitti_file(path, problems)
+    image = AnnotatedImage(Path(path.stem), str(path), labels, sources=(path,))
+    return replace(image, has_bad_rows=len(problems.lines) > before)

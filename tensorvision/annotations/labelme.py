@@ -5,32 +5,31 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensorvision.annotations.checks import holds_points
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
-from tensorvision.annotations.rows import box_around, class_name, numbers, stated_size
+from tensorvision.annotations.rows import box_around, class_name, contains, holds_points, numbers, stated_size
 from tensorvision.errors import UserError
+from tensorvision.support.files import read_json
 
-_LARGEST_FILE = 100_000_000  # It may hold a copy of its image; a larger one is COCO's.
 _LEAST_POINTS = {"rectangle": 2, "mask": 2, "circle": 2, "polygon": 3, "oriented_rectangle": 4, "rotation": 4}
 _POINT_KINDS = ("point", "points")
+_NO_GROUP = str(None)
 _FACE_PARTS = ("eye", "eye", "nose", "mouth", "mouth")
 
 
 class _Shape(NamedTuple):
     name: str
     kind: str
-    group: str | None
+    group: str
     coordinates: tuple[float, ...]
     origin: str
 
 
-def is_labelme_file(path: Path) -> bool:
-    is_small = path.is_file() and path.stat().st_size < _LARGEST_FILE
-    return is_small and bool(re.search(rb'"shapes"\s*:', path.read_bytes()))
+def fits(path: Path) -> bool:
+    return contains(path, ".json", rb'"shapes"\s*:')
 
 
 def _shape(entry: dict[str, Any], origin: str) -> _Shape:
-    kind, group = str(entry.get("shape_type") or "polygon").strip().lower(), entry.get("group_id")
+    kind, group = str(entry.get("shape_type") or "polygon").strip().lower(), str(entry.get("group_id"))
     if kind not in (*_LEAST_POINTS, *_POINT_KINDS):
         raise ValueError(f"a {kind} is neither a box nor a point")
     least = _LEAST_POINTS.get(kind, 1)
@@ -40,23 +39,21 @@ def _shape(entry: dict[str, Any], origin: str) -> _Shape:
     if kind == "circle":
         (x, y), radius = coordinates[:2], math.dist(coordinates[:2], coordinates[2:4])
         coordinates = x - radius, y - radius, x + radius, y + radius
-    return _Shape(
-        class_name(entry["label"]), kind, None if group is None else str(group), coordinates, origin
-    )
+    return _Shape(class_name(entry["label"]), kind, group, coordinates, origin)
 
 
 def _objects(shapes: list[_Shape]) -> list[_Shape]:
     """Each object with its box for coordinates. Polygons of one label and group are pieces of one object."""
     objects: dict[object, _Shape] = {}
     for shape in shapes:
-        key = (shape.name, shape.group) if shape.kind == "polygon" and shape.group is not None else shape
+        key = (shape.name, shape.group) if shape.kind == "polygon" and shape.group != _NO_GROUP else shape
         first = objects.get(key, shape)
         objects[key] = first._replace(coordinates=box_around(first.coordinates + shape.coordinates))
     return list(objects.values())
 
 
 def _owner(point: _Shape, objects: list[_Shape]) -> _Shape:
-    owners = [shape for shape in objects if point.group is None or shape.group == point.group]
+    owners = [shape for shape in objects if point.group in (_NO_GROUP, shape.group)]
     if len(owners) > 1:
         owners = [shape for shape in owners if holds_points(shape.coordinates, point.coordinates, 0)]
     if len(owners) != 1:
@@ -78,31 +75,25 @@ def _in_order(points: list[_Shape]) -> list[_Shape]:
     return sorted(points, key=part) if is_face else points
 
 
-def read_labelme(path: Path, content: Any, problems: Problems) -> AnnotatedImage:
-    """One image's labels, from the file's parsed `content`. Its `path` is the name in the file."""
+def read_labelme(path: Path, problems: Problems) -> AnnotatedImage:
+    """One image's labels. Its `path` is the name in the file."""
+    content = read_json(path)
     if not isinstance(content, dict) or not isinstance(content.get("shapes"), list):
         raise UserError(f"{path}: not labelme JSON: it has no list of shapes")
-    shapes = []
+    size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
+    name = Path(str(content.get("imagePath") or path.stem))
+    image, shapes = AnnotatedImage(name, str(path), [], size, (path,)), []
     for number, entry in enumerate(content["shapes"], 1):
-        with problems.skipping_entry(origin := f"{path}: shape {number}"):
+        with problems.skipping_entry(origin := f"{path}: shape {number}", image):
             shapes.append(_shape(dict(entry), origin))
     objects = _objects([shape for shape in shapes if shape.kind not in _POINT_KINDS])
     marks: dict[_Shape, list[_Shape]] = {shape: [] for shape in objects}
     for point in (shape for shape in shapes if shape.kind in _POINT_KINDS):
-        with problems.skipping_entry(point.origin):
+        with problems.skipping_entry(point.origin, image):
             marks[_owner(point, objects)].append(point)
-    size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
-    name = Path(str(content.get("imagePath") or path.stem))
-    image = AnnotatedImage(name, str(path), [], size, (path,), path.stem)
     for shape, unordered in marks.items():
         points = _in_order(unordered)
-        image.labels.append(
-            Label(
-                shape.coordinates,
-                shape.origin,
-                shape.name,
-                landmarks=tuple(value for point in points for value in point.coordinates) or None,
-                point_names=tuple(point.name.casefold() for point in points),
-            )
-        )
+        marked = tuple(value for point in points for value in point.coordinates) or None
+        label = Label(shape.coordinates, shape.origin, shape.name, landmarks=marked)
+        image.labels.append(label._replace(point_names=tuple(point.name.casefold() for point in points)))
     return image

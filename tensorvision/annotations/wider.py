@@ -3,11 +3,34 @@
 import itertools
 from pathlib import Path
 
-from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
-from tensorvision.annotations.rows import corners, numbers, read_rows, split_name
+from tensorvision.annotations import landmarks
+from tensorvision.annotations.labels import AnnotatedImage, Dataset, Label, Problems
+from tensorvision.annotations.pairing import dataset_of
+from tensorvision.annotations.rows import corners, ends_in_box, numbers, read_rows, split_name, text_rows
+from tensorvision.annotations.splits import Part
 from tensorvision.support.files import PathLike
 
 _INVALID_FIELD = 7
+_FLAT_ROW = "x1 y1 x2 y2 for each box", range(0, 100_000, 4)
+
+
+def fits(path: Path) -> bool:
+    boxed = list(filter(ends_in_box, text_rows(path)))
+    if not boxed or landmarks.is_celeba(path) or landmarks.is_retinaface(path):
+        return False
+    could_be_boxes = not len(split_name(boxed[0])[1]) % 4 and not path.name.endswith("ImageList.txt")
+    return could_be_boxes or not landmarks.is_lfw(path)
+
+
+def read(part: Part, problems: Problems) -> Dataset:
+    """With lines that count faces it is WIDER's own; else a row is a path and `x1 y1 x2 y2` for each face."""
+    if any(row.isdecimal() for row in text_rows(part.path)[1:20]):
+        return dataset_of(part, read_wider(part.path, problems), problems)
+    images = []
+    for origin, name, values in landmarks.named_rows(read_rows(part.path, True), *_FLAT_ROW, problems):
+        labels = [Label(values[start : start + 4], origin) for start in range(0, len(values), 4)]
+        images.append(AnnotatedImage(Path(name), origin, labels))
+    return dataset_of(part, images, problems)
 
 
 def read_wider(path: PathLike, problems: Problems) -> list[AnnotatedImage]:
@@ -27,30 +50,10 @@ def read_wider(path: PathLike, problems: Problems) -> list[AnnotatedImage]:
             continue
         images.append(AnnotatedImage(Path(name), origin))
         for row_origin, row in face_rows:
-            try:
+            with problems.skipping_entry(row_origin, images[-1]):
                 values = numbers(row.split())
                 if len(values) < 4:
                     raise ValueError(f"expected x y w h, found {len(values)} numbers")
-            except ValueError as error:
-                problems.add(row_origin, str(error))
-                continue
-            invalid = len(values) > _INVALID_FIELD and values[_INVALID_FIELD] == 1
-            images[-1].labels.append(Label(corners(*values[:4]), row_origin, ignored=invalid))
-    return images
-
-
-def read_flat(path: PathLike, problems: Problems) -> list[AnnotatedImage]:
-    """Per line a path, with or without its suffix, then `x1 y1 x2 y2` for each face."""
-    images = []
-    for origin, row in read_rows(path):
-        name, fields = split_name(row, group=4)
-        try:
-            values = numbers(fields)
-            if len(values) % 4:
-                raise ValueError(f"expected x1 y1 x2 y2 for each box, found {len(values)} numbers")
-        except ValueError as error:
-            problems.add(origin, str(error))
-            continue
-        labels = [Label(values[start : start + 4], origin) for start in range(0, len(values), 4)]
-        images.append(AnnotatedImage(Path(name), origin, labels))
+                invalid = len(values) > _INVALID_FIELD and values[_INVALID_FIELD] == 1
+                images[-1].labels.append(Label(corners(*values[:4]), row_origin, ignored=invalid))
     return images

@@ -2,252 +2,217 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from statistics import mode
+from typing import Any, NamedTuple
 
+import numpy as np
 import yaml
 
-from tensorvision.annotations.checks import holds_points
-from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
-from tensorvision.annotations.pairing import probed
-from tensorvision.annotations.rows import box_around, class_name, numbers, read_rows
-from tensorvision.annotations.splits import files_under, spellings
+from tensorvision.annotations import rows
+from tensorvision.annotations.labels import AnnotatedImage, Label, Problems, note
+from tensorvision.annotations.splits import spellings
 from tensorvision.errors import UserError
-from tensorvision.images import IMAGE_SUFFIXES, image_size
+from tensorvision.images import image_size
 from tensorvision.support.files import read_text
 
-YAML_SUFFIXES = (".yaml", ".yml")
-_NAME_FILES = ("classes.txt", "obj.names", "_darknet.labels", "classes.names")
-_LEVELS_SEARCHED = 3
-_LARGEST_FRACTION = 2  # A box may reach past its image, and a keypoint's visibility is 2.
+NAME_FILES = ("classes.txt", "obj.names", "_darknet.labels", "classes.names")
+# What more than four numbers after the class may be.
+READINGS = {
+    "yolo-polygon": "x y of each corner",
+    "yolo-points": "x y w h, then x y of each keypoint",
+    "yolo-pose": "x y w h, then x y visibility of each keypoint",
+    "yolo-score-last": "x y w h, then a score or id",
+    "yolo-score-second": "a score or id, then x y w h",
+}
+_POINT_STEPS = {"yolo-points": 2, "yolo-pose": 3}
+_Numbers = tuple[float, ...]
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Leaves all values as text, so that a class named `no` or `007` keeps its name."""
+    """Leaves all values but null as text, so that a class named `no` or `007` keeps its name."""
 
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        start: [rule for rule in rules if rule[0].endswith(":null")]
+        for start, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
 
 
-def read_description(path: Path) -> dict[Any, Any]:
-    """A `data.yaml`."""
+class Legend(NamedTuple):
+    """What a set's rows mean. Without `names`, classes go by their numbers. `points` is `kpt_shape`'s count."""
+
+    names: dict[str, str]
+    reading: str | None = None
+    points: int = 0
+    flip_idx: tuple[int, ...] | None = None
+    file: Path | None = None
+
+
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def _description(path: Path) -> dict[Any, Any]:
     try:
         content = yaml.load(read_text(path), _TextLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{path}{line}: not valid YAML: {error.problem}") from error
     except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{path}: not valid YAML: {error}") from error
+        line = f":{mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise UserError(f"{path}{line}: not valid YAML: {getattr(error, 'problem', error)}") from error
     return content if isinstance(content, dict) else {}
 
 
-def _entries(description: dict[Any, Any], split: str) -> list[str]:
-    value: Any = next((description[key] for key in spellings(split) if key in description), [])
+def entries_of(path: Path, split: str) -> list[str]:
+    """What a `data.yaml` names for a split, as written."""
+    value: Any = next(filter(None, map(_description(path).get, spellings(split))), [])
     entries = value if isinstance(value, list) else [value]
-    return [entry for entry in entries if isinstance(entry, str) and entry not in ("", "null", "~")]
+    return [entry.strip().replace("\\", "/") for entry in entries if isinstance(entry, str) and entry.strip()]
 
 
-def descriptions_in(folder: Path) -> list[Path]:
-    """The YAML files of a folder that describe a data set."""
-    found = []
-    for file in sorted(folder.glob("[!.]*.y*ml")):
-        if file.stem == "data":
-            return [file]
-        with contextlib.suppress(UserError):
-            description = read_description(file)
-            if "names" in description and any(_entries(description, split) for split in ("train", "val")):
-                found.append(file)
-    return found
-
-
-def _place(path: Path, description: dict[Any, Any], entry: str) -> Path | None:
-    """Where an entry points. Its start is often wrong: Roboflow writes `../`, and others their own machine's."""
-    root, written = (Path(str(text).replace("\\", "/")) for text in (description.get("path", ""), entry))
-    home, parts = path.parent, written.parts
-    inside = [home.joinpath(*parts[start:]) for start in range(len(parts)) if ".." not in parts[start:]]
-    if len(inside) > 1 and parts[-1] == "images":
-        inside.pop()
-    rooted = [home / root / written, home.resolve().parent / root / written] if root.parts else []
-    return next(filter(os.path.exists, [*rooted, *inside, home / written]), None)
+def fits(path: Path) -> bool:
+    """Whether a file describes a set, or holds an image's rows; those of plain boxes may be in pixels."""
+    if not is_yaml(path):
+        return rows.most_rows(path, r"\d+(\.0*(e\+00)?)?(N{4}|N((?!\s+\d\d)N){3}N+)")
+    with contextlib.suppress(UserError):
+        if "names" in _description(path) and (entries_of(path, "train") or entries_of(path, "val")):
+            return True
+    return path.stem == "data"
 
 
 def places_of(path: Path, split: str) -> list[Path]:
     """The image folders and lists that a `data.yaml` gives for a split."""
-    description = read_description(path)
-    entries = _entries(description, split)
-    if not entries:
+    home, root = path.parent, str(_description(path).get("path") or "").replace("\\", "/")
+    places: dict[str, Path | None] = {}
+    for entry in entries_of(path, split):
+        rooted = [home / root / entry, home.resolve().parent / root / entry] if root else []
+        # Roboflow writes `../` before folders that lie beside the file.
+        written = [*rooted, home / entry.removeprefix("../"), home / entry]
+        places[entry] = next(filter(os.path.exists, written), None)
+    for entry in [entry for entry, place in places.items() if place is None]:
+        # A path of another machine, or one from above the set, ends as the set's own does.
+        parts, is_foreign = Path(entry).parts, PureWindowsPath(entry).anchor
+        ends = [end for end, name in enumerate(parts[:-1], 1) if is_foreign or name == home.resolve().name]
+        tails = (home.joinpath(*parts[end:]) for end in ends)
+        found = [tail for tail in tails if tail.exists() and tail not in places.values()][:1]
+        note(f"{path}: {entry} was found under another folder", found)
+        places[entry] = found[0] if found else None
+    if missing := ", ".join(entry for entry, place in places.items() if place is None):
+        raise UserError(f"{path}: `{split}:` names what is not there: {missing}; mend or remove that")
+    if not places:
         raise UserError(f"{path}: has no `{split}:` that names images")
-    places = []
-    for entry in entries:
-        if (place := _place(path, description, entry)) is None:
-            raise UserError(f"{path}: `{split}:` names {entry}, which is not there")
-        places.append(place)
-    return places
+    return list(filter(None, places.values()))
 
 
-@dataclass(frozen=True)
-class Legend:
-    """What a set's rows mean. Without `names`, classes go by their numbers."""
-
-    file: Path | None = None
-    names: dict[str, str] | None = None
-    keypoint_shape: tuple[int, ...] | None = None
-
-    @classmethod
-    def read(cls, file: Path) -> "Legend":
-        if file.suffix.lower() not in YAML_SUFFIXES:
-            lines = enumerate(read_text(file).strip().split("\n"))
-            return cls(file, {str(number): class_name(name) for number, name in lines if name.strip()})
-        description = read_description(file)
-        names, shape = description.get("names") or {}, description.get("kpt_shape")
-        if isinstance(names, str):
-            raise UserError(f"{file}: `names:` must be a list, such as [{names}]")
-        if shape and not (len(shape) == 2 and str(shape[0]).isdecimal() and shape[1] in ("2", "3")):
-            raise UserError(f"{file}: `kpt_shape:` must be the number of points and 2 or 3, such as [5, 3]")
-        pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        named = {str(number): class_name(name) for number, name in pairs}
-        return cls(file, named or None, tuple(map(int, shape)) if shape else None)
-
-    @classmethod
-    def near(cls, folder: Path) -> "Legend":
-        for place in [folder, *folder.resolve().parents][:_LEVELS_SEARCHED]:
-            for file in [*descriptions_in(place), *(place / name for name in _NAME_FILES)]:
-                if file.is_file():
-                    return cls.read(file)
-        return cls()
+def _shape(values: _Numbers, reading: str | None) -> tuple[_Numbers, list[_Numbers]]:
+    """The box and keypoints, as fractions, that the numbers after a class stand for; or a ValueError."""
+    step, rest = _POINT_STEPS.get(reading or "", 0), values[4:]
+    if reading == "yolo-polygon" and rest and len(values) % 2 == 0:
+        return rows.box_around(values), []
+    is_scored = len(rest) == 1 and "score" in (reading or "")
+    if len(values) < 4 or not (is_scored or not rest or (step and len(rest) % step == 0)):
+        wanted = READINGS.get(reading or "", "x y w h (keypoints need `kpt_shape:` in data.yaml)")
+        raise ValueError(f"expected a class, then {wanted}; found {len(values) + 1} numbers")
+    x, y, width, height = values[1:] if is_scored and reading == "yolo-score-second" else values[:4]
+    points = [rest[start : start + step] for start in range(0, len(rest), step)] if step else []
+    return (x - width / 2, y - height / 2, x + width / 2, y + height / 2), points
 
 
-def _is_yolo_row(row: str) -> bool:
-    number, *fields = row.split()
-    if not number.removesuffix(".0").isdecimal() or len(fields) < 4:
-        return False
+def _is_marked(point: _Numbers) -> bool:
+    return min(point[:2]) >= 0 and any(point[:2]) and all(point[2:])
+
+
+def _is_outline(values: _Numbers) -> bool:
+    """Whether the numbers trace a parallelogram, or a convex shape of more corners, as a box and points do not."""
+    corners = np.array([complex(x, y) for x, y in zip(values[::2], values[1::2], strict=False)])
+    sides = corners - np.roll(corners, 1)
+    if len(sides) <= 4:
+        return len(sides) == 4 and bool(abs(sides[0] + sides[2]) < 0.02 * abs(sides).max())
+    return bool(abs(np.angle(sides * np.roll(sides, 1).conj())).sum() < 2.1 * np.pi)
+
+
+def _makes_sense(fields: list[str], reading: str, usual_count: int) -> bool:
     with contextlib.suppress(ValueError):
-        return len(fields) == 4 or max(numbers(fields)) <= _LARGEST_FRACTION
+        box, points = _shape(values := rows.numbers(fields), reading)
+        marked = [value for point in points if _is_marked(point) for value in point[:2]]
+        slack = 0.2 if points else 0.02  # Past the image's edge. Points in their box speak for it already.
+        if -slack <= box[0] < box[2] <= 1 + slack and -slack <= box[1] < box[3] <= 1 + slack:
+            is_held = not marked or (rows.holds_points(box, marked) and not _is_outline(values))
+            return not points or (is_held and len(values) == usual_count)
     return False
 
 
-def are_yolo_files(files: Sequence[Path]) -> bool:
-    """Whether these text files are YOLO's, going by a few that are not empty."""
-    for file in probed([file for file in files if os.path.isfile(file) and os.path.getsize(file)]):
-        with contextlib.suppress(UserError):
-            rows = [row for _, row in read_rows(file)]
-            if rows and 2 * sum(map(_is_yolo_row, rows)) >= len(rows):
-                return True
-    return False
+def _only_reading(files: Sequence[Path]) -> str | None:
+    """The one reading in which most rows of more than a box make sense, if any does. Several are refused."""
+    long: dict[str, list[str]] = {}
+    for file in files:
+        with contextlib.suppress(UserError, OSError):
+            long |= {
+                origin: fields for origin, row in rows.read_rows(file) if (fields := row.split()[1:])[4:]
+            }
+    sample = rows.probed(list(long.values()), 500)
+    count = mode(map(len, sample)) if sample else 0
+    votes = {name: sum(_makes_sense(fields, name, count) for fields in sample) for name in READINGS}
+    if len(fitting := [name for name in READINGS if 2 * votes[name] > len(sample)]) > 1:
+        listed = " or ".join(f"{name} ({READINGS[name]})" for name in fitting)
+        steps = filter(None, map(_POINT_STEPS.get, fitting))
+        advice = "".join(f", or add `kpt_shape: [{(count - 4) // n}, {n}]` to data.yaml" for n in steps)
+        raise UserError(f"{next(iter(long))}: ambiguous rows: {listed}; choose with --format{advice}")
+    if fitting and fitting != ["yolo-polygon"]:
+        note(f"Rows were read as {fitting[0]}, the only reading that fits", list(long))
+    return fitting[0] if fitting else None
 
 
-def refuse_undeclared_keypoints(files: Sequence[Path], legend: Legend) -> None:
-    """Sets of faces often have five points after each box, in rows that would pass for polygons of seven."""
+def _read_legend(file: Path) -> Legend:
+    content = _description(file) if is_yaml(file) else {"names": read_text(file).strip().split("\n")}
+    names, shape, flips = (content.get(key) or [] for key in ("names", "kpt_shape", "flip_idx"))
+    if not isinstance(names, list | dict):
+        raise UserError(f"{file}: `names:` must be a list, such as [{names}]")
+    if shape and not (isinstance(shape, list) and str(shape[0]).isdecimal() and shape[1:] in (["2"], ["3"])):
+        raise UserError(f"{file}: `kpt_shape:` must be the number of points and 2 or 3, such as [5, 3]")
+    count, step = map(int, shape or (0, 0))
+    order = tuple(int(index) if str(index).isdecimal() else -1 for index in flips)
+    if order and [order[n] for n in order if 0 <= n < len(order)] != list(range(count or len(order))):
+        raise UserError(f"{file}: `flip_idx:` must swap the keypoints in pairs, and count all of them from 0")
+    pairs = names.items() if isinstance(names, dict) else enumerate(names)
+    named = {str(key): rows.name_or_blank(name) for key, name in pairs}
+    return Legend(named, {2: "yolo-points", 3: "yolo-pose"}.get(step), count, order or None, file)
 
-    def has_points(fields: list[str]) -> bool:
-        _, x, y, width, height, *points = numbers(fields)
-        box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return len(points) == 10 and (-1 in points or holds_points(box, points))
 
-    try:
-        rows = [row for file in probed(files) if file.is_file() for row in read_rows(file)]
-        is_ambiguous = rows and not legend.keypoint_shape and all(has_points(row.split()) for _, row in rows)
-    except ValueError:
-        return
-    if is_ambiguous:
-        raise UserError(
-            f"{rows[0][0]}: rows seem to end in five landmarks; add `kpt_shape: [5, 2]` to data.yaml"
-        )
+def legend_of(source: Path, files: Sequence[Path], format: str) -> Legend:
+    """That of a `data.yaml`, or the one near the label files. Their reading is `format`'s, or else its own."""
+    folder, found = (files[0] if files else source).parent, [source] if is_yaml(source) else []
+    for place in [] if found else [folder, *folder.resolve().parents][:3]:
+        found += sorted(filter(fits, place.glob("[!.]*.y*ml")), key=lambda file: (file.stem != "data", file))
+        found += filter(Path.is_file, (place / name for name in NAME_FILES))
+    legend = _read_legend(found[0]) if found else Legend({})
+    if format in READINGS and format != legend.reading:
+        return legend._replace(reading=format, points=0)
+    return legend._replace(reading=legend.reading or _only_reading(files))
 
 
 def _label(row: str, origin: str, legend: Legend, size: tuple[int, int]) -> Label:
-    number, *values = numbers(row.split())
+    def in_pixels(fractions: Sequence[float]) -> _Numbers:
+        return tuple(round(value * size[index % 2], 2) for index, value in enumerate(fractions))
+
+    number, *values = rows.numbers(row.split())
     key = f"{number:g}"
     if not key.isdecimal() or (legend.names and key not in legend.names):
         raise ValueError(f"no class has the number {key}" + (f" in {legend.file}" if legend.file else ""))
-    name = legend.names[key] if legend.names else key
-
-    def in_pixels(fractions: Iterable[float]) -> tuple[float, ...]:
-        return tuple(round(value * size[index % 2], 2) for index, value in enumerate(fractions))
-
-    count, step = legend.keypoint_shape or (0, 2)
-    is_polygon = not count and len(values) >= 6 and len(values) % 2 == 0
-    if not is_polygon and len(values) not in (4, 5, 4 + count * step):
-        wanted = (
-            f"and {count} keypoints" if count else "or a polygon (keypoints need `kpt_shape:` in data.yaml)"
-        )
-        raise ValueError(f"expected a class, then x y w h {wanted}; found {len(values) + 1} numbers")
-    if max(values if is_polygon else values[:4]) > _LARGEST_FRACTION:
+    if max(values[1:4], default=0) > 2:
         raise ValueError("expected fractions of the image's size, from 0 to 1, not pixels")
-    if is_polygon:
-        return Label(box_around(in_pixels(values)), origin, name)
-    x, y, width, height, *rest = values
-    points = [rest[start : start + step] for start in range(0, len(rest) - 1, step)]
-    known = points and all(min(point[:2]) >= 0 and any(point[:2]) and all(point[2:]) for point in points)
-    return Label(
-        in_pixels((x - width / 2, y - height / 2, x + width / 2, y + height / 2)),
-        origin,
-        name,
-        landmarks=in_pixels(value for point in points for value in point[:2]) if known else None,
-    )
+    box, points = _shape(tuple(values), legend.reading)
+    if points and legend.points not in (0, len(points)):
+        raise ValueError(f"expected {legend.points} keypoints, as `kpt_shape:` says; found {len(points)}")
+    marks = [value for point in points for value in point[:2]] if all(map(_is_marked, points)) else []
+    name = rows.class_name(legend.names.get(key, key))
+    return Label(in_pixels(box), origin, name, landmarks=in_pixels(marks) or None)
 
 
-def read_yolo_file(file: Path, image: Path, legend: Legend, problems: Problems) -> AnnotatedImage:
+def read_yolo_file(file: Path | None, image: Path, legend: Legend, problems: Problems) -> AnnotatedImage:
     """One image's labels. Without a label file it is background."""
-    size, is_labelled = image_size(image), file.is_file()
-    sources = (file, legend.file) if legend.file else (file,)
-    described = AnnotatedImage(image, str(file if is_labelled else image), sources=sources)
-    for origin, row in read_rows(file) if is_labelled else ():
-        try:
+    size = image_size(image)
+    described = AnnotatedImage(image, str(file or image), sources=tuple(filter(None, [file, legend.file])))
+    for origin, row in rows.read_rows(file) if file else ():
+        with problems.skipping_entry(origin, described):
             described.labels.append(_label(row, origin, legend, size))
-        except ValueError as error:
-            problems.add(origin, str(error))
     return described
-
-
-def twin_folder(folder: Path, old: str = "images", new: str = "labels") -> Path | None:
-    """The folder with `labels` for the last `images` in its path, or the other way round, if there is one."""
-    for parts in (folder.parts, folder.resolve().parts):
-        for index in reversed(range(len(parts))):
-            if parts[index].lower() == old:
-                twins = (Path(*parts[:index], name, *parts[index + 1 :]) for name in (new, new.capitalize()))
-                return next(filter(Path.is_dir, twins), None)
-    return None
-
-
-def label_folder_of(folder: Path) -> Path:
-    """Where the label files of a folder of images, of labels, or of both `images/` and `labels/` are."""
-    if (folder / "images").is_dir() and (folder / "labels").is_dir():
-        return folder / "labels"
-    return twin_folder(folder) or folder
-
-
-def read_yolo_folder(
-    folder: Path, problems: Problems, split: str, image_folders: Sequence[Path], legend: Legend | None = None
-) -> list[AnnotatedImage]:
-    """Every image of a folder of label files, from the first of `image_folders` that has most of theirs."""
-    files = [file for file in files_under(folder, {".txt"}, split) if file.name not in _NAME_FILES]
-    legend = legend or Legend.near(files[0].parent if files else folder)
-    refuse_undeclared_keypoints(files, legend)
-
-    def pairs_in(place: Path) -> list[tuple[Path, Path]]:
-        images = files_under(place, IMAGE_SUFFIXES, split)
-        return [(image, folder / image.relative_to(place).with_suffix(".txt")) for image in images]
-
-    pairs: list[tuple[Path, Path]] = []
-    unpaired = set(files)
-    for place in image_folders:
-        found = pairs_in(place)
-        if place == folder and files:
-            # Other folders below may hold any pictures, such as prepared samples.
-            labelled = {file.parent for file in files if are_yolo_files([file]) or not file.stat().st_size}
-            found = [pair for pair in found if pair[1].parent in labelled]
-        left = set(files) - {file for _, file in found}
-        if len(left) < len(unpaired) or not files:
-            pairs, unpaired = found, left
-        if not unpaired:
-            break
-    for file in sorted(unpaired):
-        if are_yolo_files([file]):
-            problems.add(str(file), "no image has this file's name")
-    images = []
-    for image, file in pairs:
-        with problems.skipping():
-            images.append(read_yolo_file(file, image, legend, problems))
-    return images

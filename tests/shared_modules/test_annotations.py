@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tensorvision.annotations.checks import usable_image
+from tensorvision.annotations.checks import usable_images
 from tensorvision.annotations.face_sets import FaceSet
-from tensorvision.annotations.inspection import inspect_face_set
 from tensorvision.annotations.kitti import read_kitti_file
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
 from tensorvision.annotations.rows import split_name
+from tensorvision.annotations.splits import Part
+from tensorvision.check_data import inspect_face_set
 from tensorvision.errors import UserError
 from tensorvision.images import read_rgb
 
@@ -150,10 +151,8 @@ def test_every_landmark_format_gives_the_same_face(folder, form, editor):
 
 
 def test_bad_rows_are_skipped_with_their_file_and_line(folder, capsys):
-    good = "1 1 9 9\n"
-    text = (
-        f"c.JPG\n11\n{good * 6}5 5 0 9\n5 5 -3 9\n100 5 9 9\n5 x 9 9\n{good}gone.jpg\n0\nempty.JPG\n2\n{good}"
-    )
+    good, six = "1 1 9 9\n", "".join(f"{x} 2 9 9\n" for x in range(6))
+    text = f"c.JPG\n11\n{six}5 5 0 9\n5 5 -3 9\n100 5 9 9\n5 x 9 9\n{good}gone.jpg\n0\nempty.JPG\n2\n{good}"
     faces, problems = save(folder, {"wider_face_train_bbx_gt.txt": text}), Problems()
     (image,) = faces.read_boxes(problems)
     assert len(image.labels) == 7
@@ -198,6 +197,10 @@ def test_a_voc_trees_validation_images_are_left_out(folder):
     (folder / "ImageSets").mkdir()
     faces = save(folder, {**voc(), "ImageSets/Main/train.txt": "2\n"})
     assert [image.path.name for image in faces.read_boxes(Problems())] == ["c.JPG"]
+
+
+def usable_image(image, problems):
+    return usable_images([image], problems, Part(image.path), "x y w h", True)[0]
 
 
 @given(st.sampled_from([5, 6, 7, 8]), st.integers(0, 20), st.integers(0, 10), st.booleans())

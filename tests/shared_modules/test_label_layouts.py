@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import re
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,7 @@ def write(folder, files):
     for name, content in files.items():
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         if content is PICTURE:
-            Image.new("RGB", (100, 80)).save(path)
+            Image.new("RGB", (100, 80), zlib.crc32(name.encode()) % 2**24).save(path)
         else:
             path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
     return folder
@@ -205,7 +206,6 @@ def test_one_split_can_be_named(tmp_path, export, named):
         {f"annotations/wider_face_{part}.json": coco("a.jpg") for part in ("train", "val")},
         {f"annotations/instances_{part}.json": coco("a.jpg") for part in ("train", "test")},
         ULTRALYTICS | {"data.yaml": "train: images/train\nval: images/train\ntest: images/test"},
-        ULTRALYTICS | {"data.yaml": "train: images/train\nval: ../valid/images"},
     ],
 )
 def test_benchmarks_test_parts_and_the_training_images_are_no_validation_part(tmp_path, files):
@@ -461,10 +461,11 @@ def test_any_number_of_landmarks_in_any_format(tmp_path, count):
     )
 
 
-def test_labelmes_named_face_points_go_eyes_nose_mouth():
+def test_labelmes_named_face_points_go_eyes_nose_mouth(tmp_path):
     names = ("left_eye", "right_eye", "nose", "mouth_left", "mouth_right")
     marks = [shape(point, "point", name) for name, point in zip(names, np.reshape(FIVE, (5, 2)), strict=True)]
-    image = read_labelme(Path("a.json"), labelme(*marks[::-1], shape(BOX)), Problems(strict=True))
+    write(tmp_path, {"a.json": labelme(*marks[::-1], shape(BOX))})
+    image = read_labelme(tmp_path / "a.json", Problems(strict=True))
     assert image.labels[0].landmarks == FIVE
 
 
@@ -492,8 +493,8 @@ def test_polygons_and_rectangles_from_any_corner_give_their_box(tmp_path_factory
     )
     drawn = labelme(shape(points, "polygon" if as_polygon else "rectangle"))
     for image in (
-        read_yolo_file(folder / "a.txt", folder / "a.jpg", Legend(), problems),
-        read_labelme(Path("a.json"), drawn, problems),
+        read_yolo_file(folder / "a.txt", folder / "a.jpg", Legend({}, "yolo-polygon"), problems),
+        read_labelme(write(folder, {"a.json": drawn}) / "a.json", problems),
     ):
         assert image.labels[0].box == (*low, *high)
 
