@@ -69,6 +69,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             parser.error(f"--{option} is for boxes")
     if arguments.submission and arguments.benchmark not in ("wider", "fddb"):
         parser.error("--submission is for wider and fddb")
+    if arguments.format and arguments.benchmark not in ("boxes", "landmarks"):
+        parser.error("--format is for boxes and landmarks")
     if arguments.list and arguments.benchmark != "landmarks":
         parser.error("--list is for landmarks")
     if arguments.split == "test" and arguments.benchmark != "wider":
@@ -97,7 +99,7 @@ def open_benchmark(arguments: argparse.Namespace) -> Any:
         return Fddb(arguments.data)
     from Detection.scoring.landmarks import Landmarks
 
-    return Landmarks(arguments.data, arguments.list)
+    return Landmarks(arguments.data, arguments.list, arguments.format)
 
 
 def check_outputs(arguments: argparse.Namespace, benchmark: Any) -> "OutputFolder | None":

@@ -53,11 +53,13 @@ def read_frames(
     Unless ``lenient``, a validation label that is missing or malformed is an error, since it would falsify the score.
     """
     part, is_training = _part(hypes, split), split == "train"
+    skipped_before = problems.files_skipped
     labelled = read_labels(
         part, problems, is_training=is_training, keep_repeats=True, must_parse=not (is_training or lenient)
     ).images
     frames = [frame for frame in labelled if _is_whole(frame, problems)]
-    problems.refuse_if_most(part.path, "frames", len(frames), len(labelled))
+    total = len(labelled) + problems.files_skipped - skipped_before
+    problems.refuse_if_most(part.path, "frames", len(frames), total)
     if not any(frame.labels for frame in frames):
         raise UserError(f"{part.path}: holds no boxes")
     if is_training:

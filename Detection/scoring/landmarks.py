@@ -29,12 +29,12 @@ logger = logging.getLogger(__name__)
 class Landmarks:
     """The faces of a landmark list in any supported format; by default `<data>/testImageList.txt`."""
 
-    def __init__(self, data: PathLike, listing: PathLike | None = None) -> None:
+    def __init__(self, data: PathLike, listing: PathLike | None = None, format: str | None = None) -> None:
         path, problems = Path(listing or Path(data, "testImageList.txt")), Problems()
         self.images: dict[str, Path] = {}
         self._labels: dict[str, list[Label]] = defaultdict(list)
         names: dict[Path, str] = {}
-        images = read_labels(Part(path), problems, for_landmarks=True).images
+        images = read_labels(Part(path, format), problems, for_landmarks=True).images
         for image in with_usable_landmarks(images, problems, path):
             for label in image.labels:
                 if not _unit(label):

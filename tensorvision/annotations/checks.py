@@ -18,8 +18,8 @@ _OVERHANG = 0.05  # Of a box's side, beyond two pixels of rounding.
 _WIDERS_REPEATS = 0.001  # WIDER FACE repeats a few rows. They stay, so that samples made of it stay valid.
 
 
-def merged(images: Images, part: Part, keep_repeats: bool) -> Images:
-    """One entry for each image, lest the boxes of its others be learnt as background, and each box once."""
+def merged(images: Images, keep_repeats: bool) -> Images:
+    """One entry for each image, lest the boxes of its others be learnt as background."""
     kept, firsts = [], {image.path: image for image in reversed(images)}
     for image in images:
         first = firsts[image.path]
@@ -30,15 +30,22 @@ def merged(images: Images, part: Part, keep_repeats: bool) -> Images:
             first.labels += image.labels
             first.sources = tuple(dict.fromkeys(first.sources + image.sources))
             first.has_bad_rows |= image.has_bad_rows
-    repeats = set()
-    for image in kept:
-        known = {(label.box, label.name): label for label in reversed(image.labels) if not label.ignored}
-        repeats |= {id(each) for each in image.labels if known.get((each.box, each.name), each) is not each}
-    if part.format != "wider" or len(repeats) > _WIDERS_REPEATS * len(labels_of(kept)):
-        note("Repeated boxes count once", [each.origin for each in labels_of(kept) if id(each) in repeats])
-        for image in kept:
-            image.labels = [label for label in image.labels if id(label) not in repeats]
     return kept
+
+
+def without_repeats(images: Images, format: str) -> Images:
+    """The images with each example once."""
+    once, repeats = [], []
+    for image in images:
+        known: dict[object, Label] = {}
+        for index, label in enumerate(image.labels):
+            if known.setdefault(index if label.ignored else (label.box, label.name), label) is not label:
+                repeats.append(label.origin)
+        once.append(replace(image, labels=list(known.values())))
+    if format == "wider" and len(repeats) <= _WIDERS_REPEATS * len(labels_of(images)):
+        return images
+    note("Repeated boxes count once", repeats)
+    return once
 
 
 def _turned_upright(label: Label, orientation: int, size: tuple[int, int]) -> Label:

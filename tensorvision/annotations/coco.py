@@ -71,8 +71,10 @@ def read(part: Part, problems: Problems) -> Dataset:
         for entry in content["images"]:
             if (key := str(entry["id"])) in images:
                 raise ValueError(f"two images have the id {key}")
+            if not (name := rows.name_or_blank(entry.get("file_name"))):
+                raise ValueError(f"image {key} has no file_name")
             size = rows.stated_size(entry.get("width"), entry.get("height"))
-            images[key] = AnnotatedImage(Path(entry["file_name"]), f"{path}: image {key}", [], size)
+            images[key] = AnnotatedImage(Path(name), f"{path}: image {key}", [], size)
             images[key].is_upright = "Label Studio" in str(content.get("info"))
         annotations = [dict(entry) for entry in content["annotations"]]
     except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -62,8 +62,10 @@ def read_labels(
     with problems.including(own := Problems(problems.strict or must_parse)):
         dataset = row.read(part, own)
         own.strict = problems.strict
-        images = dataset.images if for_landmarks else checks.merged(dataset.images, part, keep_repeats)
-        images = checks.usable_images(images, own, part, row.order, is_training)
+        images = dataset.images if for_landmarks else checks.merged(dataset.images, keep_repeats)
+        images = checks.without_repeats(
+            checks.usable_images(images, own, part, row.order, is_training), format
+        )
     found = sorted({label.name for label in labels_of(images) if not label.is_region})
     names = tuple(dict.fromkeys(filter(None, [*dataset.class_names, *found])))
     return Dataset(images, names, dataset.flip_idx, format)

@@ -67,8 +67,8 @@ def _fits(name: str, path: Path, only_beside_images: bool = False) -> bool:
     if only_beside_images:
         own = probed_files(file for file in path.glob("[!.]*") if file.suffix.lower() == suffix)
         return any(fits(file) and (suffix != ".txt" or has_image_beside(file)) for file in own)
-    folders = filter(None, [path, name == "yolo" and twin_folder(path, "images", "labels")] if suffix else [])
-    return any(fits(file) for folder in folders for file in probed_files(files_under(folder, {suffix or ""})))
+    folders = filter(None, [path, twin_folder(path, "images", "labels") if name == "yolo" else None])
+    return any(fits(file) for each in folders if suffix for file in probed_files(files_under(each, {suffix})))
 
 
 def recognised(path: Path, for_landmarks: bool = False) -> str:

@@ -107,6 +107,7 @@ class Problems:
         try:
             yield
         finally:
+            self.files_skipped += others.files_skipped
             self.extend(others.lines)
 
     @contextlib.contextmanager

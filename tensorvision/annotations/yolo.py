@@ -163,7 +163,7 @@ def _only_reading(files: Sequence[Path]) -> str | None:
 
 
 def _read_legend(file: Path) -> Legend:
-    content = _description(file) if is_yaml(file) else {"names": read_text(file).strip().split("\n")}
+    content = _description(file) if is_yaml(file) else {"names": read_text(file).strip().splitlines()}
     names, shape, flips = (content.get(key) or [] for key in ("names", "kpt_shape", "flip_idx"))
     if not isinstance(names, list | dict):
         raise UserError(f"{file}: `names:` must be a list, such as [{names}]")

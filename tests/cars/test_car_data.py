@@ -132,7 +132,7 @@ def test_a_class_with_a_space_goes_through_training_and_scoring(data, tmp_path):
 def test_bad_rows_and_images_are_skipped_and_counted(data, caplog):
     folder = data / "KittiBox/training"
     with (folder / "label_2/000000.txt").open("w") as labels:
-        for box in ("5 5 5 50", "50 5 5 50", "900 5 950 50", "5 5 50 x", *["5 5 50 50"] * 9):
+        for box in ("5 5 5 50", "50 5 5 50", "900 5 950 50", "5 5 50 x", *(f"{x} 5 50 50" for x in range(9))):
             labels.write(f"Car 0 0 0 {box} 0 0 0 0 0 0 0\n")
     (folder / "image_2/000001.png").unlink()
     (folder / "image_2/000002.png").write_bytes((folder / "image_2/000002.png").read_bytes()[:-200])
