@@ -12,7 +12,7 @@ from pathlib import Path
 from KittiBox.settings import class_names, class_numbers, type_key
 from tensorvision.annotations.checks import without_copies
 from tensorvision.annotations.datasets import named_part, read_labels
-from tensorvision.annotations.labels import AnnotatedImage, Problems, counts_of, note
+from tensorvision.annotations.labels import VALIDATION_READER, AnnotatedImage, Problems, counts_of, note
 from tensorvision.annotations.splits import Part
 from tensorvision.annotations.yolo import is_yaml
 from tensorvision.errors import UserError
@@ -71,7 +71,12 @@ def read_frames(
         frames = _unseen(hypes, frames, problems if lenient else Problems(strict=True), part.path)
     logger.info("Read %s (data.%s_file): %s", part.path, split, counts_of(frames))
     hypes.setdefault("_frames_read", {})[_cache_key(hypes, split)] = frames
+    hypes[VALIDATION_READER] = _read_validation
     return frames
+
+
+def _read_validation(hypes: Hypes, problems: Problems) -> list[AnnotatedImage]:
+    return read_frames(hypes, "val", problems, lenient=True)
 
 
 def _part(hypes: Hypes, split: str) -> Part:

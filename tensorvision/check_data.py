@@ -14,7 +14,7 @@ if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from tensorvision.annotations.arguments import add_face_set_arguments, face_set_from
-from tensorvision.annotations.labels import AnnotatedImage, Problems
+from tensorvision.annotations.labels import VALIDATION_READER, AnnotatedImage, Problems
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
 from tensorvision.support.console import log_to_console
@@ -39,7 +39,10 @@ def inspect_face_set(faces: "FaceSet", sheet: Path | None = None, json_file: Pat
 
 
 def inspect_hypes(hypes_file: Path, sheet: Path | None = None, json_file: Path | None = None) -> int:
-    """Report on what a hypes file's input plug-in gives from `read_dataset` and, if it has that, `read_validation`."""
+    """Report on the data of a hypes file, whose input plug-in has `read_dataset(hypes, problems)`.
+
+    The validation part is found through the hypes, so that users' copies of the plug-in need no more than that.
+    """
     from tensorvision.annotations.inspection import inspect
     from tensorvision.runs.new_runs import new_hypes
     from tensorvision.runs.plugins import load_modules_from_hypes
@@ -49,13 +52,12 @@ def inspect_hypes(hypes_file: Path, sheet: Path | None = None, json_file: Path |
     plugin = load_modules_from_hypes(hypes)["input"]
     if not hasattr(plugin, "read_dataset"):
         raise UserError(f"{hypes_file}: its input plug-in has no read_dataset(hypes, problems)")
-    readers = {"images": plugin.read_dataset, "validation": getattr(plugin, "read_validation", None)}
-    return inspect(
-        lambda problems: {key: reader(hypes, problems) for key, reader in readers.items() if reader},
-        sheet,
-        json_file,
-        lambda: (hypes["image_width"], hypes["image_height"]),
-    )
+
+    def read(problems: Problems) -> dict[str, list[AnnotatedImage]]:
+        parts, validation = {"images": plugin.read_dataset(hypes, problems)}, hypes.get(VALIDATION_READER)
+        return parts | ({"validation": validation(hypes, problems)} if validation else {})
+
+    return inspect(read, sheet, json_file, lambda: (hypes["image_width"], hypes["image_height"]))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tensorvision.errors import UserError
 
+VALIDATION_READER = "_read_validation"  # Where reading a hypes' training set leaves a reader of the other.
 _MOST_PROBLEMS_SHOWN = 5
 
 logger = logging.getLogger(__name__)

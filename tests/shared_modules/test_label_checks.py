@@ -346,3 +346,15 @@ def test_a_fallback_is_said_once(tmp_path, caplog):
     assert (
         len(re.findall(r"found under another folder .* \(3 in all, such as gone/a.jpg as", caplog.text)) == 1
     )
+
+
+def test_the_validation_part_of_hypes_is_checked(tmp_path, monkeypatch, capsys):
+    hypes = json.loads((Path(dataset.__file__).parent / "hypes/kittiBox_demo.json").read_text())
+    hypes |= {"classes": ["car"], "data": {"train_file": "data.yaml", "val_file": "data.yaml"}}
+    bad = {"labels/val/val1.txt": f"1{YOLO[1:]}junk row", "labels/val/val2.txt": f"2{YOLO[1:]}0 1"}
+    write(tmp_path, parts("train", "val") | bad | {"hypes.json": hypes})
+    monkeypatch.setenv("TV_DIR_DATA", str(tmp_path))
+    assert check_data.main(["--hypes", str(tmp_path / "hypes.json"), "--json", "-"]) == 1
+    report = json.loads(capsys.readouterr().out)
+    assert [Path(line.split(": ")[0]).name for line in report["problems"]] == ["val1.txt:2", "val2.txt:2"]
+    assert [image["boxes"] for image in report["validation"]] == [[list(BOX)]] * 2
