@@ -40,7 +40,7 @@ FORMATS = {
     "coco": Format(coco.fits, coco.read, _SIZED, _COCO_NAMES),
     "yolo": Format(yolo.fits, label_files.read, _CENTRED, "data.yaml *.y*ml obj_{}*_data labels images ."),
     "labelme": Format(labelme.fits, label_files.read, _CORNERS, _FOLDERS),
-    "kitti": Format(kitti.fits, label_files.read, _CORNERS, "label_2"),
+    "kitti": Format(kitti.fits, label_files.read, _CORNERS, "label_2 labels"),
     "list": Format(label_files.is_list, label_files.read, _CORNERS),
     "wider": Format(wider.fits, wider.read, f"{_SIZED}, or corners after a path", _WIDER_NAMES),
     "lfw": Format(landmarks.is_lfw, landmarks.read_lfw, landmarks.LFW_ORDER, "trainImageList.txt"),

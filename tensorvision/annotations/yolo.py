@@ -92,7 +92,7 @@ def places_of(path: Path, split: str) -> list[Path]:
         # A path of another machine, or one from above the set, ends as the set's own does.
         parts, is_foreign = Path(entry).parts, PureWindowsPath(entry).anchor
         ends = [end for end, name in enumerate(parts[:-1], 1) if is_foreign or name == home.resolve().name]
-        tails = (home.joinpath(*parts[end:]) for end in ends)
+        tails = (home.joinpath(*parts[end:]) for end in ends if not is_foreign or parts[end:] != ("images",))
         found = [tail for tail in tails if tail.exists() and tail not in places.values()][:1]
         note(f"{path}: {entry} was found under another folder", found)
         places[entry] = found[0] if found else None
