@@ -32,6 +32,7 @@ KEYS = {
     "data.val_file": Key(TEXT),
     "data.label_dir": Key(TEXT, required=False),
     "data.image_dir": Key(TEXT, required=False),
+    "data.format": Key(TEXT, required=False),
     "data.truncate_data": Key(FLAG, required=False),
     "arch.precision": Key(one_of("float32", "bfloat16", "auto"), required=False),
     "solver.head_weights": Key(list_of(number(0), 2, 2)),
