@@ -15,6 +15,7 @@ if not __package__:
 
 from tensorvision.annotations.arguments import add_face_set_arguments, face_set_from
 from tensorvision.annotations.labels import VALIDATION_READER, AnnotatedImage, Problems
+from tensorvision.commands import add_trust_flag
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
 from tensorvision.support.console import log_to_console
@@ -38,7 +39,9 @@ def inspect_face_set(faces: "FaceSet", sheet: Path | None = None, json_file: Pat
     return inspect(read, sheet, json_file)
 
 
-def inspect_hypes(hypes_file: Path, sheet: Path | None = None, json_file: Path | None = None) -> int:
+def inspect_hypes(
+    hypes_file: Path, sheet: Path | None = None, json_file: Path | None = None, trust_code: bool = False
+) -> int:
     """Report on the data of a hypes file, whose input plug-in has `read_dataset(hypes, problems)`.
 
     The validation part is found through the hypes, so that users' copies of the plug-in need no more than that.
@@ -48,7 +51,7 @@ def inspect_hypes(hypes_file: Path, sheet: Path | None = None, json_file: Path |
     from tensorvision.runs.plugins import load_modules_from_hypes
 
     check_named([sheet, json_file], [hypes_file])
-    hypes = new_hypes(hypes_file)
+    hypes = new_hypes(hypes_file, trust_code=trust_code)
     plugin = load_modules_from_hypes(hypes)["input"]
     if not hasattr(plugin, "read_dataset"):
         raise UserError(f"{hypes_file}: its input plug-in has no read_dataset(hypes, problems)")
@@ -70,6 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--json", type=Path, metavar="FILE", help="write what was understood; - is standard output"
     )
+    add_trust_flag(parser)
     arguments = parser.parse_args(argv)
     options = ("data", "annotations", "format", "images", "landmarks", "classes")
     if arguments.hypes and any(getattr(arguments, option) for option in options):
@@ -77,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log_to_console(beside_results=str(arguments.json) == STANDARD_OUTPUT)
 
     if arguments.hypes:
-        return inspect_hypes(arguments.hypes, arguments.sheet, arguments.json)
+        return inspect_hypes(arguments.hypes, arguments.sheet, arguments.json, arguments.trust_code)
     return inspect_face_set(face_set_from(arguments), arguments.sheet, arguments.json)
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from Detection.scoring.benchmark import Score
 from Detection.scoring.boxes import FALSE_POSITIVE, GroundTruth, Matches, curve, figures_of
 from Detection.settings import NETS
-from tensorvision.annotations.coco_metrics import Predictions, score_detections
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.errors import UserError
 from tensorvision.images import read_bgr, write_bgr
+from tensorvision.scoring.coco_metrics import Predictions, score_detections
 from tensorvision.support.console import progress
 from tensorvision.support.outputs import OutputFolder
 from tensorvision.support.parallel import parallel_map

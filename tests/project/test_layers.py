@@ -8,7 +8,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SHARED = ["tensorvision.support", "tensorvision.annotations", "tensorvision.graphs", "tensorvision.training"]
+SHARED = [
+    "tensorvision.support",
+    "tensorvision.annotations",
+    "tensorvision.scoring",
+    "tensorvision.graphs",
+    "tensorvision.training",
+]
 # Each room may reach those before it in its row. A module outside the rooms stands wherever its imports put it.
 ROWS = (
     [*SHARED, "train_models.nets", "Detection", "prepare_data", "train_models.training"],

@@ -9,8 +9,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from tensorvision.annotations.coco import read_coco
-from tensorvision.annotations.coco_metrics import Predictions, score_detections
 from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
+from tensorvision.scoring.coco_metrics import Predictions, score_detections
 
 
 def square(x, side=10):

@@ -1,0 +1,1 @@
+"""Scoring detections against a labelled set of any classes, for both systems."""
