@@ -113,7 +113,7 @@ def usable_images(images: Images, problems: Problems, part: Part, order: str, is
         if len(odd) > max(1, len(verdicts) / 2):
             raise UserError(f"{part.path}: {len(odd):,} of {len(verdicts):,} {what}. The first is {odd[0]}")
 
-    cause = f"the order must be {order}, not {'x y w h' if 'x1' in order else 'x1 y1 x2 y2 (corners)'}"
+    cause = f"the order must be {order}; corners (x1 y1 x2 y2) may stand for x y w h, or the reverse"
     areas = [(label, _contradicts_area(label)) for label in labels_of(images) if label.area]
     refuse_if_most(areas, f"boxes contradict their stated area; {cause}")
     box_count, total = len(labels_of(images)) + len(problems.lines), len(images) + problems.files_skipped
@@ -125,7 +125,9 @@ def usable_images(images: Images, problems: Problems, part: Part, order: str, is
     note("Boxes were turned upright with photos whose unturned size is stated", turned)
     problems.refuse_if_most(part.path, "images", len(whole), total)
     edges = [(label, _overhangs(label, each.size)) for each in whole if each.size for label in each.labels]
-    refuse_if_most(edges, f"boxes overhang their images; those may have been resized, or {cause}")
+    refuse_if_most(edges, f"boxes overhang their images; unless those were resized, {cause}")
+    specks = [(label, max(label.box) <= 1.5) for label in labels_of(whole)]
+    refuse_if_most(specks, "boxes lie within the first pixel; they may be fractions of the image's size")
     _drop_faulty(whole, _box_fault, problems)
     if box_count or is_training:
         problems.refuse_if_most(part.path, "boxes", len(labels_of(whole)), box_count)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorvision.annotations import checks, yolo
 from tensorvision.annotations.formats import FORMATS, find_labels, recognised, row_of
-from tensorvision.annotations.label_files import voc_list
+from tensorvision.annotations.label_files import SUFFIXES, voc_list
 from tensorvision.annotations.labels import Dataset, Problems, labels_of
 from tensorvision.annotations.rows import read_rows
 from tensorvision.annotations.splits import Part, part_in, subfolder_of, twin_of
@@ -19,8 +19,8 @@ def other_part(training: Part, split: str) -> Part | None:
     """The `val` or `test` part that goes with a training part."""
     path = training.path
     if yolo.is_yaml(path):
-        own = set(yolo.entries_of(path, split))
-        return replace(training, split=split) if own - set(yolo.entries_of(path, "train")) else None
+        own, seen = (set(map(Path, yolo.entries_of(path, each))) for each in (split, "train"))
+        return replace(training, split=split) if own - seen else None
     listing = voc_list(path, split) if path.is_dir() and training.format in (None, "voc") else None
     if (listing and read_rows(listing)) or subfolder_of(path, split):
         return replace(training, split=split)
@@ -59,6 +59,8 @@ def read_labels(
     """
     part = replace(part, format=(format := part.format or recognised(part.path, for_landmarks)))
     row = FORMATS[row_of(format)]
+    if part.path.is_dir() and row_of(format) not in SUFFIXES:
+        raise UserError(f"{part.path}: holds no {format} annotations under a usual name")
     with problems.including(own := Problems(problems.strict or must_parse)):
         dataset = row.read(part, own)
         own.strict = problems.strict

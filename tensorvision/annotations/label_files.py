@@ -156,18 +156,20 @@ def _yolo_pairs(part: Part, split: str | None, problems: Problems) -> list[_Pair
 
 
 def _unused(file: Path, image: Path) -> UserError:
-    rule = "a label file has its image's name, and lies beside it or in the same place under labels/"
+    rule = "YOLO's .txt has its image's name, and lies beside it or in the same place under labels/"
     return UserError(f"{file}: lies unused, while {image} has no labels and would be background; {rule}")
 
 
 def _refuse_misplaced_labels(pairs: Sequence[_Pair], home: Path) -> None:
     """A YOLO image without a label file is background, unless its labels are only in the wrong place."""
     bare = {_bare(image.path.name).casefold(): image.path for image, file in pairs if file is None}
-    files = set(files_under(home, {".txt"}) if bare else ()).difference(file for _, file in pairs)
-    for file in sorted(file for file in files if _bare(file.stem).casefold() in bare and yolo.fits(file)):
-        mirror = twin_folder(file.parent, "labels", "images") or file.parent
-        if not (has_image_beside(file) or has_image_beside(mirror / file.name)):
-            raise _unused(file, bare[_bare(file.stem).casefold()])
+    for file in files_under(home, set(SUFFIXES.values())) if bare else ():
+        if image := bare.get(_bare(file.stem).casefold()):
+            places = [file.parent, twin_folder(file.parent, "labels", "images") or file.parent]
+            is_orphan = yolo.fits(file) and not any(has_image_beside(each / file.name) for each in places)
+            has_objects = rows.contains(file, ".xml", b"<object") or rows.contains(file, ".json", b'"points"')
+            if is_orphan or (has_objects and image.parent.resolve() in map(Path.resolve, places)):
+                raise _unused(file, image)
 
 
 def _described_pairs(part: Part, problems: Problems) -> list[_Pair]:

@@ -185,9 +185,9 @@ REFUSED = {
     ),
     "corners against the edges": (
         annotated({"bbox": OTHER_BOX}),
-        "overhang.*must be x y w h, not x1 y1 x2 y2",
+        "overhang.*must be x y w h; corners",
     ),
-    "corners in YOLO": (yolo("0 0.5 0.1 0.9 0.5"), "overhang.*of the centre and size, not x1 y1 x2 y2"),
+    "corners in YOLO": (yolo("0 0.5 0.1 0.9 0.5"), "overhang.*of the centre and size; corners"),
     "missing folders": (
         yolo(YOLO, **{"data.yaml": "train: [x/images, y/images]\nnames: [car]"}),
         "`train:` names what is not there: x/images, y/images",
@@ -200,6 +200,7 @@ REFUSED = {
         IMAGES | DESCRIBED | {"labels/a.txt": YOLO, "more/b.txt": YOLO},
         "b.txt: lies unused, while .*b.jpg",
     ),
+    "fractions in COCO": (annotated({"bbox": [0.1, 0.25, 0.5, 0.5]}), "may be fractions"),
     "labels of renamed images": (
         IMAGES | DESCRIBED | {f"labels/{name}.txt": YOLO for name in ("a", "1-b", "2-c")},
         "1-b.txt: lies unused",
@@ -236,6 +237,14 @@ def test_a_format_settles_it(tmp_path, readers, case, format, box):
     assert [read(format) for read in readers] == [[(stem, [box]) for stem in STEMS]] * len(readers)
     with pytest.raises(UserError, match="'pascal' is no known format; those are voc, coco"):
         readers[0]("pascal")
+
+
+def test_a_format_does_not_make_background_of_images_labelled_in_another(tmp_path):
+    write(tmp_path, IMAGES | {"images/a.txt": YOLO, "images/b.xml": voc()})
+    with pytest.raises(UserError, match=r"b\.xml: lies unused"):
+        read_part(tmp_path, format="yolo")
+    with pytest.raises(UserError, match="holds no coco annotations"):
+        read_part(tmp_path, format="coco")
 
 
 def test_rows_that_may_be_boxes_or_landmarks_need_a_format(tmp_path):
