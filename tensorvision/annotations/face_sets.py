@@ -64,12 +64,9 @@ class FaceSet:
         has_own = self.annotations and any(face.landmarks for face in labels_of(self._boxes.images))
         return None if has_own else formats.find_landmarks(self.folder)
 
-    def mirror_swaps(self) -> list[list[int]] | None:
-        """The set's `flip_idx` as `--mirror` gives it, in pairs from 1; None without one, or if it is a face's."""
-        order = self._landmarks.flip_idx
-        if order is None or order == (1, 0, 2, 4, 3):
-            return None
-        return [[one + 1, other + 1] for one, other in enumerate(order) if one < other]
+    def flip_idx(self) -> tuple[int, ...] | None:
+        """For each landmark, the one that it becomes in a mirror, if the set says so."""
+        return self._landmarks.flip_idx
 
     def no_boxes_message(self) -> str:
         what = f"{self.format} annotations" if self.format else "annotations"

@@ -9,7 +9,7 @@ from tensorvision.annotations import coco, kitti, label_files, labelme, landmark
 from tensorvision.annotations.labels import Dataset, Problems
 from tensorvision.annotations.pairing import has_image_beside, twin_folder
 from tensorvision.annotations.rows import is_csv, probed_files, read_rows, text_rows
-from tensorvision.annotations.splits import Part, files_under, is_held_out, part_in
+from tensorvision.annotations.splits import Part, files_under, part_in
 from tensorvision.errors import UserError
 from tensorvision.support.files import read_json
 
@@ -29,8 +29,8 @@ class Format(NamedTuple):
 _CORNERS, _SIZED, _CENTRED = "x1 y1 x2 y2", "x y w h", "x y w h of the centre and size"
 _FOLDERS = "Annotations annotations . labels images"
 _COCO_NAMES = (
-    "annotations/instances_{}*.json annotations/*{}*.json annotations.json *coco*.json {}.json "
-    "annotations/*_default.json result.json *[-_]{}*.json {}[-_]*.json"
+    "annotations/instances_{}*.json annotations/*{}*.json annotations.json {}.json *[-_]{}*.json {}[-_]*.json "
+    "*coco*.json annotations/*_default.json result.json"
 )
 _WIDER_NAMES = "wider_face_split/wider_face_{}_bbx_gt.txt wider_face_{}_bbx_gt.txt wider_face_{}.txt"
 _CELEBA_NAMES = " ".join(f"{at}list_{of}_celeba.txt" for of in ("landmarks", "bbox") for at in ("", "Anno/"))
@@ -49,14 +49,13 @@ FORMATS = {
 }
 _OF_LANDMARKS = ("lfw", "celeba", "retinaface")
 CLASSLESS = ("wider", *_OF_LANDMARKS)
-FORMAT_NAMES = (*FORMATS, *yolo.READINGS)
 _SETTLE = "choose with --format (data.format in hypes)"
 
 
 def row_of(format: str) -> str:
     """The key in the table. The readings of YOLO's rows, such as `yolo-polygon`, share one."""
-    if format not in FORMAT_NAMES:
-        raise UserError(f"{format!r} is no known format; those are {', '.join(FORMAT_NAMES)}")
+    if format not in (known := [*FORMATS, *yolo.READINGS]):
+        raise UserError(f"{format!r} is no known format; those are {', '.join(known)}")
     return format.partition("-")[0]
 
 
@@ -98,7 +97,7 @@ def _find(folder: Path, name: str, split: str) -> Path | None:
         # A file of just that name is taken whatever it holds, so that reading it says what is wrong.
         if "*" in pattern or not all(map(Path.is_file, paths)):
             paths = [path for path in paths if _fits(name, path, only_beside_images=path == home)]
-        if len(paths := [path for path in paths if not is_held_out(path.name)] or paths) > 1:
+        if len(paths) > 1:
             raise UserError(f"{paths[0].parent}: has both {paths[0].name} and {paths[1].name}; name the one")
         if paths and name == "kitti":  # Its parts share one folder of labels, and are listed.
             return part_in(folder / "ImageSets", split, ".txt") or paths[0]

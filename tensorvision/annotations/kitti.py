@@ -1,9 +1,8 @@
 """Label and result files of the KITTI object benchmark (Geiger, Lenz and Urtasun, 2012)."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
+from tensorvision.annotations.labels import Label, Problems
 from tensorvision.annotations.rows import class_name, most_rows, numbers, read_rows
 from tensorvision.support.files import PathLike
 
@@ -25,9 +24,3 @@ def read_kitti_file(path: PathLike, problems: Problems) -> list[Label]:
             label = Label(values[3:7], origin, class_name(name), is_region, score=(*values, None)[14])
             labels.append(label._replace(truncation=values[0], occlusion=values[1]))
     return labels
-
-
-def read_frame(path: Path, problems: Problems) -> AnnotatedImage:
-    before, labels = len(problems.lines), read_kitti_file(path, problems)
-    image = AnnotatedImage(Path(path.stem), str(path), labels, sources=(path,))
-    return replace(image, has_bad_rows=len(problems.lines) > before)

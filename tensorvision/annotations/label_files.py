@@ -29,7 +29,11 @@ def is_list(path: Path) -> bool:
 
 
 def _read_file(file: Path, problems: Problems) -> AnnotatedImage:
-    return _READERS.get(file.suffix.lower(), kitti.read_frame)(file, problems)
+    if reader := _READERS.get(file.suffix.lower()):
+        return reader(file, problems)
+    before, labels = len(problems.lines), kitti.read_kitti_file(file, problems)
+    has_bad_rows = len(problems.lines) > before
+    return AnnotatedImage(Path(file.stem), str(file), labels, sources=(file,), has_bad_rows=has_bad_rows)
 
 
 def voc_list(annotations: Path, split: str) -> Path | None:

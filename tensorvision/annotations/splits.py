@@ -37,11 +37,6 @@ def spellings(split: str) -> list[str]:
     return [case(name) for case in (str.lower, str.capitalize, str.upper) for name in _NAMES[split]]
 
 
-def is_held_out(name: str) -> bool:
-    """Whether a word of a file's name is that of a validation or test part."""
-    return bool(_WORDS["val"].search(name) or _WORDS["test"].search(name))
-
-
 def part_in(folder: Path, split: str, suffix: str = "") -> Path | None:
     """What a folder holds under a name of this split, such as `valid` or `Train.txt`."""
     return next(filter(os.path.exists, (folder / f"{name}{suffix}" for name in spellings(split))), None)
