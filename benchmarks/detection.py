@@ -260,7 +260,7 @@ def exported_faces(setting: Setting) -> Iterator[Result]:
 
 
 def _as_checkpoints(setting: Setting) -> Path:
-    from train_models.training.net_run import save_weights
+    from train_models.training.trainer import save_weights
 
     for net in NETS:
         save_weights(load_weights(setting.weights, net), setting.scratch / "checkpoints" / f"{net}-0")

@@ -30,28 +30,28 @@ from train_models.mtcnn_model import NET_FACTORIES
 from train_models.nets.architectures import ARCHITECTURES
 from train_models.nets.defaults import DEFAULTS
 from train_models.training.graph import build_training_graph, read_batches
+from train_models.training.offline import OfflineSamples
 from train_models.training.task import FaceLog, FaceTask, training_config
-from train_models.training.training_set import TrainingSet
 
 _STEPS_PER_ROUND = {"PNet": 200, "RNet": 30, "ONet": 8}
 _ROUNDS = 7
 
 
-def _noise_records(folder: Path, net: str) -> TrainingSet:
+def _noise_records(folder: Path, net: str) -> OfflineSamples:
     """A step's time does not depend on what the crops show."""
     samples = np.zeros(20_000, sample_dtype(ARCHITECTURES[net].side))
     samples["pixels"] = np.random.default_rng(0).integers(0, 256, samples["pixels"].shape, np.uint8)
     samples["label"] = np.resize([*KINDS.values(), 0, 0], len(samples))
     for name, labels in layout.record_names(net).items():
         write_records(folder / name, [samples[np.isin(samples["label"], labels)]])
-    return TrainingSet.open(folder, net)
+    return OfflineSamples.open(folder, net)
 
 
 def training_step(net: str, setting: Setting) -> Iterator[Result]:
-    training_set, count = _noise_records(setting.scratch, net), _STEPS_PER_ROUND[net]
+    samples, count = _noise_records(setting.scratch, net), _STEPS_PER_ROUND[net]
     with new_graph() as tf_graph, tf.Session(config=training_config(net)) as sess:
-        batches = read_batches(net, training_set.files, SampleOrder(mirrors=True))
-        graph = build_training_graph(NET_FACTORIES[net], net, config.BATCH_SIZE, training_set.samples, 0.001)
+        batches = read_batches(net, samples.files, SampleOrder(mirrors=True))
+        graph = build_training_graph(NET_FACTORIES[net], net, config.BATCH_SIZE, samples.count, 0.001)
         sess.run(graph.init_op)
         display = DEFAULTS[net].display
         cadences: dict[str, Any] = {

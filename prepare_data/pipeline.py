@@ -19,7 +19,7 @@ from prepare_data.random_crops import random_backgrounds, random_samples
 from prepare_data.samples import BACKGROUND, KINDS, LANDMARK, mirror_order
 from prepare_data.sources import Source
 from prepare_data.stamps import Stamp
-from prepare_data.steps import MissingInput, Plan, Step
+from prepare_data.steps import MissingInput, OutOfDate, Plan, Step
 from tensorvision.annotations import holdout
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
@@ -72,9 +72,10 @@ class Preparation:
     val: str = holdout.NOTHING
     swaps: Sequence[Sequence[int]] | None = None
     fixed_stretch: float | None = None
+    dry_run: bool = False
 
     def run(self, step: Step) -> Path:
-        return step.run(self.faces.folder, self.work, self.faces.folder_is_named)
+        return step.run(self.faces.folder, self.work, self.faces.folder_is_named, self.dry_run)
 
     def _named(self, *fields: str) -> list[str]:
         """Those of these options that the user gave."""
@@ -89,6 +90,15 @@ class Preparation:
     def records(self, net: str) -> Path:
         """Prepare whatever is missing or out of date, and give the folder of the net's list and records."""
         return self.run(self.records_step(net)) / layout.records_folder(net)
+
+    def ready_records(self, net: str) -> Path | None:
+        """That folder if it is up to date, else None. Nothing is written, and inputs that cannot do are refused."""
+        dry = copy.copy(self)
+        dry.dry_run = True
+        try:
+            return dry.records(net)
+        except OutOfDate:
+            return None
 
     def mined_by(self, weights: mining.Weights) -> "Preparation":
         """A copy with other default weights. It keeps the labels that have been read."""
@@ -111,8 +121,6 @@ class Preparation:
 
     @functools.cached_property
     def validation_images(self) -> list[AnnotatedImage]:
-        if self.val == holdout.AUTOMATIC and self.faces.box_file() is None:
-            return []
         return holdout.validation_images(self.faces, self.val)
 
     @functools.cached_property

@@ -99,7 +99,7 @@ def queue_samples(sources: Sequence[tuple[Iterator[np.ndarray], int]], side: int
     def taking_from(batches: Iterator[np.ndarray]) -> Callable[[int], np.ndarray]:
         return lambda count: np.concatenate(list(itertools.islice(batches, count)))
 
-    parts = [_queue("fresh samples", taking_from(batches), size, side, points) for batches, size in sources]
+    parts = [_queue("online samples", taking_from(batches), size, side, points) for batches, size in sources]
     return _joined(parts) if len(parts) > 1 else parts[0]
 
 

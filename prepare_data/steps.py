@@ -20,6 +20,10 @@ class MissingInput(UserError):
     source: str | None = None
 
 
+class OutOfDate(Exception):
+    """In a dry run: a step would have to make its outputs."""
+
+
 @dataclass(frozen=True)
 class Plan:
     """`inputs` is a fingerprint of all that the outputs depend on. `make` writes them, and gives their paths.
@@ -89,7 +93,7 @@ class Step:
                 return folder
         return None
 
-    def run(self, data: Path, work: Path, data_is_named: bool = True) -> Path:
+    def run(self, data: Path, work: Path, data_is_named: bool = True, dry_run: bool = False) -> Path:
         """Bring the outputs up to date, and give the folder that holds them: `work`, or `data` if ready there."""
         if folder := self.ready_folder(data, work):
             logger.info("Using %s, which was made elsewhere, as it is", folder / self.outputs[0])
@@ -104,6 +108,8 @@ class Step:
             return folder
         stamp = Stamp.read(work, self.name)
         if not (stamp and stamp.inputs == plan.inputs and stamp.is_finished(work)):
+            if dry_run:
+                raise OutOfDate
             with folder_lock(work):
                 stamp = Stamp(plan.inputs, settings, source=plan.source, stretch=plan.stretch)
                 stamp.write(work, self.name)

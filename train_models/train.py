@@ -1,9 +1,8 @@
 """Trains one net from its records, following MTCNN-Tensorflow's `train_models/train.py` (MIT licence)."""
 
-import logging
+from dataclasses import replace
 from pathlib import Path
 
-from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.support.console import log_to_console
 from tensorvision.support.files import PathLike
@@ -11,33 +10,14 @@ from tensorvision.training.loop import owning
 from train_models.nets.architectures import ARCHITECTURES
 from train_models.nets.defaults import LOG_DIR, SEED
 from train_models.training.checkpoint_names import store_at
-from train_models.training.course import RecordCourse, steps_per_epoch
+from train_models.training.configuration import IfTrained, NetConfig
 from train_models.training.flipping import random_flip_images
-from train_models.training.graph import (
-    NetFactory,
-    image_color_distort,
-    train_model,
-)
-from train_models.training.net_run import NetRun
+from train_models.training.graph import NetFactory, image_color_distort, train_model
+from train_models.training.offline import OfflineSamples
+from train_models.training.plan import NetPlan, start_settings_of
+from train_models.training.trainer import train_net
 
-__all__ = [
-    "image_color_distort",
-    "random_flip_images",
-    "refuse_to_overwrite",
-    "steps_per_epoch",
-    "train",
-    "train_model",
-]
-
-logger = logging.getLogger(__name__)
-
-
-def refuse_to_overwrite(prefix: Path) -> None:
-    """A new run must not begin among the checkpoints of an old one."""
-    if current_cluster().is_chief and (saved := store_at(prefix).present()):
-        raise UserError(
-            f"{prefix.parent}: already holds {saved[-1].name}; use --resume, or another --model-dir"
-        )
+__all__ = ["image_color_distort", "random_flip_images", "train", "train_model"]
 
 
 def train(
@@ -75,9 +55,19 @@ def train(
     prefix, net = Path(prefix), Path(prefix).name
     if net not in ARCHITECTURES:
         raise UserError(f"{prefix}: must end in the net's name, one of {', '.join(ARCHITECTURES)}")
-    course = RecordCourse(net, Path(base_dir), end_epoch, seed)
+    samples = OfflineSamples.open(Path(base_dir), net)
     with owning(prefix.parent):
-        if not resume:
-            refuse_to_overwrite(prefix)
-        settings = seed, base_lr, display, histogram_interval, init, color_distort
-        NetRun(net_factory, prefix, course, Path(log_dir), *settings).train()
+        config = NetConfig(
+            prefix=prefix,
+            log_dir=Path(log_dir),
+            if_trained=IfTrained.RESUME if resume else IfTrained.REFUSE,
+            lr=base_lr,
+            epochs=end_epoch,
+            seed=seed,
+            display=display,
+            histogram_interval=histogram_interval or display,
+            init=None if store_at(prefix).present() else init,
+            color_distort=color_distort,
+        )
+        plan = replace(NetPlan.of(config), samples=samples).checked()
+        train_net(plan, net_factory, start_settings_of(config.init))

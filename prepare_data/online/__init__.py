@@ -1,1 +1,1 @@
-"""Fresh samples for a small set: every step gets crops that are cut, turned and coloured anew."""
+"""Online sampling: every step gets crops that are cut, turned and coloured anew."""

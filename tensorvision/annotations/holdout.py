@@ -8,17 +8,23 @@ from pathlib import Path
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import AnnotatedImage, Problems
 
-AUTOMATIC, NOTHING = "auto", "none"
+AUTOMATIC, FOR_TUNING, NOTHING = "auto", "auto, for fine-tuning", "none"
 _SHARE, _MOST_HELD_OUT = 10, 200
+# Whether fine-tuned weights are better than their start cannot be told from a tenth of a small set.
+_TUNING_SHARE, _LEAST_FOR_TUNING, _ENOUGH_FOR_TUNING = 0.3, 5, 40
 
 logger = logging.getLogger(__name__)
 
 
 def validation_images(faces: FaceSet, val: str) -> list[AnnotatedImage]:
-    """Those of the path `val`; or with `AUTOMATIC` the set's own validation part, or else a tenth of its images."""
-    if val == NOTHING:
+    """Those of the path `val`; or with `AUTOMATIC` the set's own validation part, or else a tenth of its images.
+
+    `FOR_TUNING` is the same, but keeps more of a small set out: that tenth, and others.
+    """
+    is_automatic = val in (AUTOMATIC, FOR_TUNING)
+    if val == NOTHING or (is_automatic and faces.box_file() is None):
         return []
-    if part := faces.validation_part() if val == AUTOMATIC else faces.at(Path(val)):
+    if part := faces.validation_part() if is_automatic else faces.at(Path(val)):
         found = part.read_boxes(problems := Problems())
         if problems.lines:
             logger.warning(problems.summary())
@@ -28,8 +34,10 @@ def validation_images(faces: FaceSet, val: str) -> list[AnnotatedImage]:
     ordered = sorted(
         images, key=lambda image: hashlib.sha256(image.path.name.encode(errors="replace")).digest()
     )
-    held_out = ordered[: min(len(images) // _SHARE, _MOST_HELD_OUT)]
-    if held_out:
+    count = min(len(images) // _SHARE, _MOST_HELD_OUT)
+    if count and val == FOR_TUNING:
+        count = max(count, _LEAST_FOR_TUNING, min(round(len(images) * _TUNING_SHARE), _ENOUGH_FOR_TUNING))
+    if held_out := ordered[:count]:
         logger.info("%d of the %s images are kept out for validation.", len(held_out), f"{len(images):,}")
     return held_out
 

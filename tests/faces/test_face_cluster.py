@@ -18,8 +18,8 @@ from tensorvision.graphs import checkpoints
 from tensorvision.tf1 import new_graph, tf
 from train_models.mtcnn_model import P_Net
 from train_models.training.graph import build_training_graph, read_batches
+from train_models.training.offline import OfflineSamples
 from train_models.training.task import queue_runners
-from train_models.training.training_set import TrainingSet
 
 SCRIPT = Path(__file__).parents[2] / "train_models/train_PNet.py"
 
@@ -76,7 +76,7 @@ def lone_gradients(records, worker):
     with new_graph() as tf_graph:
         tf.set_random_seed(0)
         batches = read_batches(
-            "PNet", TrainingSet.open(records, "PNet").files, SampleOrder(0, 0, True, worker, 2)
+            "PNet", OfflineSamples.open(records, "PNet").files, SampleOrder(0, 0, True, worker, 2)
         )
         graph = build_training_graph(P_Net, "PNet", 384, 700, 0.1)
         updates = {op.inputs[0].op.name: op for op in tf_graph.get_operations() if op.type == "ApplyMomentum"}

@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from prepare_data.online.backgrounds import POOL
+from prepare_data.online.negatives import POOL
 from prepare_data.sample_lists import SampleList
 from prepare_data.stamps import Stamp
 from tensorvision.annotations.labels import Problems
 from tensorvision.errors import UserError
 from tensorvision.graphs.comparison_report import Report, compare_variables
 from train_models.nets.detector_settings import DetectorSettings
-from train_models.training.options import NetSettings, Options
-from train_models.training.recipe import Recipe
+from train_models.training.stored import Recipe, Settings, read_settings
 
 STORED = Path(__file__).with_name("formats_v1")
 
@@ -35,14 +34,14 @@ def test_a_stamp_and_a_recipe():
     assert Recipe.read(STORED) == Recipe("ab12", 5, 0.01, False, None, {"BATCH_SIZE": 384})
 
 
-def test_a_model_folders_choices_settings_and_mined_backgrounds():
+def test_a_model_folders_choices_settings_and_mined_negatives():
     chosen = DetectorSettings.read(STORED)
     assert (chosen.thresholds, chosen.weights, chosen.stretch) == (
         (0.3, 0.2, 0.5),
         {"PNet": "PNet_landmark/best"},
         0.33,
     )
-    assert Options(STORED).remembered("PNet") == NetSettings(steps=60, mirror=[[1, 2]], fresh=True)
+    assert read_settings(STORED) == {"PNet": Settings(steps=60, mirror=[[1, 2]], online=True)}
     pool = np.load(STORED / "backgrounds-v1-0.npy")
     assert (pool.dtype, pool["view"]["side"].tolist(), pool["score"].tolist()) == (POOL, [24], [0.5])
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from face_commands import run_training
 from face_samples import random_samples, write_random_records
 
 from Detection import load_detector
@@ -22,8 +23,6 @@ from tensorvision.support.boxes import iou
 from tensorvision.support.files import file_digest
 from tensorvision.support.shards import Shard
 from train_models.MTCNN_config import config
-from train_models.training.options import Options
-from train_models.training.stages import train_cascade, train_stage
 
 RECORDS = "imglists/PNet/train_PNet_landmark.tfrecord_shuffle"
 
@@ -146,7 +145,7 @@ def test_bad_lines_of_a_sample_list_are_named(tmp_path):
 
 def test_mining_without_the_earlier_nets_says_what_to_do(faces, tmp_path):
     with pytest.raises(UserError, match="mined by PNet and RNet: train the earlier nets first"):
-        train_stage("ONet", Preparation(faces, tmp_path / "work"), Options(tmp_path / "model"))
+        run_training(faces.folder, tmp_path / "model", "ONet")
 
 
 def test_mining_in_shards_equals_mining_at_once(shared, tmp_path, monkeypatch):
@@ -169,30 +168,27 @@ def test_mining_in_shards_equals_mining_at_once(shared, tmp_path, monkeypatch):
 
 def test_the_cascade_goes_from_drawings_to_a_detector_and_redoes_only_what_changed(tmp_path, monkeypatch):
     monkeypatch.setattr(config, "BATCH_SIZE", 48)
-    draw_face_set(tmp_path / "data", 60)
-    preparation = Preparation(FaceSet(tmp_path / "data"), tmp_path / "work")
-    options = Options(
-        tmp_path / "model", tmp_path / "logs", {"PNet": 10, "RNet": 4, "ONet": 4}, 1000, lr=0.01
-    )
-    train_cascade(preparation, options)
+    data, model, work = (tmp_path / name for name in ("data", "model", "work"))
+    draw_face_set(data, 60)
+    run_training(data, model, epochs=(10, 4, 4), lr=0.01)
 
-    detector, rng, found = load_detector(options.model_dir), np.random.default_rng(77), []
+    detector, rng, found = load_detector(model), np.random.default_rng(77), []
     for picture, boxes, _ in (draw_picture(rng) for _ in range(10)):
         found += list(iou(boxes, detector.detect(picture)[0]).max(axis=1, initial=0) > 0.5)
     assert np.mean(found) > 0.8
 
     def changed_by(**changes):
-        before = times(options.model_dir) | times(preparation.work)
-        train_cascade(preparation, replace(options, **changes))
-        after = times(options.model_dir) | times(preparation.work)
+        before = times(model) | times(work)
+        run_training(data, model, **changes)
+        after = times(model) | times(work)
         changed = {path for path in after if after[path] != before.get(path) and path.name != ".lock"}
         return {path.parent.name for path in changed} - {"best"}
 
-    assert changed_by(lr=None) == set()
-    assert changed_by(epochs={**options.epochs, "ONet": 5}) == {"model", "ONet_landmark"}
-    assert changed_by(epochs={**options.epochs, "ONet": 1}) == {"model", "ONet_landmark", "ONet_landmark-1"}
-    assert (options.model_dir / "superseded/ONet_landmark-1/ONet-5.index").is_file()
-    redone = changed_by(epochs={"PNet": 10, "RNet": 5, "ONet": 1})
+    assert changed_by() == set()
+    assert changed_by(epochs=(10, 4, 5)) == {"model", "ONet_landmark"}
+    assert changed_by(epochs=(10, 4, 1)) == {"model", "ONet_landmark", "ONet_landmark-1"}
+    assert (model / "superseded/ONet_landmark-1/ONet-5.index").is_file()
+    redone = changed_by(epochs=(10, 5, 1))
     assert {"RNet_landmark", "48", "ONet", "ONet_landmark", "ONet_landmark-2"} <= redone
     assert not {"PNet_landmark", "12", "24", "RNet"} & redone
 
@@ -201,4 +197,4 @@ def test_the_cascade_leaves_weights_from_elsewhere_alone(faces, tmp_path):
     (tmp_path / "model/RNet_landmark").mkdir(parents=True)
     (tmp_path / "model/RNet_landmark/RNet-14.index").touch()
     with pytest.raises(UserError, match="RNet_landmark: holds weights that were trained elsewhere"):
-        train_cascade(Preparation(faces, tmp_path / "work"), Options(tmp_path / "model"))
+        run_training(faces.folder, tmp_path / "model")

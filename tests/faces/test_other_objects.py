@@ -5,6 +5,7 @@ import json
 import cv2
 import numpy as np
 import pytest
+from face_commands import run_training
 from face_models import picture
 
 from Detection import load_detector
@@ -15,9 +16,7 @@ from tensorvision.errors import UserError
 from tensorvision.images import write_bgr
 from tensorvision.support.boxes import iou
 from train_models.MTCNN_config import config
-from train_models.training.material import Material
-from train_models.training.options import Options
-from train_models.training.stages import train_stage
+from train_models.training.online import Dataset
 from train_models.weights import load_weights
 
 
@@ -63,34 +62,31 @@ def test_boxes_that_give_no_sample_are_counted_and_all_of_them_are_an_error(plat
         Preparation(plates, tmp_path / "work", fixed_stretch=1).records("PNet")
 
 
-def test_fresh_samples_count_the_boxes_that_are_too_small(plates, tmp_path, caplog):
+def test_online_samples_count_the_boxes_that_are_too_small(plates, tmp_path, caplog):
     caplog.set_level("INFO")
     labels = json.loads((path := plates.folder / "annotations.json").read_text())
 
-    def pictures_with_specks(count):
+    def read_with_specks(count):
         for annotation in labels["annotations"][:count]:
             annotation.update(bbox=[5, 5, 9, 3], keypoints=[])
         path.write_text(json.dumps(labels))
-        return Material(Preparation(FaceSet(plates.folder), tmp_path)).pictures
+        return Dataset.read(Preparation(FaceSet(plates.folder), tmp_path))
 
-    pictures_with_specks(2)
+    read_with_specks(2)
     assert "2 of 12 boxes are under 12 pixels" in caplog.text
     with pytest.raises(UserError, match="None of the 12 boxes"):
-        pictures_with_specks(12)
+        read_with_specks(12)
 
 
-@pytest.mark.parametrize(
-    "length", [{"steps": {"PNet": 600}}, {"epochs": {"PNet": 20}, "lr": 0.005}], ids=["fresh", "records"]
-)
+@pytest.mark.parametrize("length", [{"steps": 600}, {"epochs": 20, "lr": 0.005}], ids=["online", "offline"])
 def test_a_wider_pnet_learns_plates_and_finds_them_in_the_sources_pixels(
     plates, tmp_path, monkeypatch, length
 ):
     monkeypatch.setattr(config, "BATCH_SIZE", 16)
     monkeypatch.setattr(config, "LR_EPOCH", [16])
-    options = Options(tmp_path / "model", tmp_path / "logs", width=1.5, val="none", **length)
-    train_stage("PNet", Preparation(plates, tmp_path / "work"), options)
-    variables = load_weights(options.model_dir, "PNet").variables
+    model = run_training(plates.folder, tmp_path / "model", "PNet", width=1.5, val="none", **length)
+    variables = load_weights(model, "PNet").variables
     assert (variables["conv1/biases"].shape, variables["conv4_3/biases"].shape) == ((15,), (8,))
     pixels, box = plate(99)
-    boxes, landmarks = load_detector(options.model_dir, last_net="PNet").detect(pixels)
+    boxes, landmarks = load_detector(model, last_net="PNet").detect(pixels)
     assert iou(boxes[:5], np.array([box])).max() > 0.6 and landmarks.shape == (len(boxes), 8)

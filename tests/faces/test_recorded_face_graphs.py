@@ -21,7 +21,7 @@ from train_models.mtcnn_model import NET_FACTORIES
 from train_models.nets.architectures import ARCHITECTURES, Pool
 from train_models.training.graph import build_training_graph, read_batches
 from train_models.training.net_comparison import compare_checkpoint
-from train_models.training.training_set import TrainingSet
+from train_models.training.offline import OfflineSamples
 
 NETS = list(ARCHITECTURES)
 RECORDED_SAMPLES = {"PNet": 38_400, "RNet": 7_680, "ONet": 7_680}
@@ -31,7 +31,7 @@ def whole_graph(net, folder, monkeypatch, factory=None):
     write_random_records(folder / net, net)
     monkeypatch.chdir(folder)
     with new_graph() as graph:
-        read_batches(net, TrainingSet.open((folder / net).relative_to(folder), net).files, SampleOrder())
+        read_batches(net, OfflineSamples.open((folder / net).relative_to(folder), net).files, SampleOrder())
         build_training_graph(factory or NET_FACTORIES[net], net, 384, RECORDED_SAMPLES[net], 0.001)
     return graph.as_graph_def()
 

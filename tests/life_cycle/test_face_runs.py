@@ -1,11 +1,10 @@
 """What a model folder remembers and protects."""
 
 import json
-import signal
-from dataclasses import replace
 
 import pytest
 from car_helpers import final_variables
+from face_commands import run_training, stop_training
 from face_models import generation, random_weights, save_model
 from face_samples import write_random_records
 
@@ -19,8 +18,6 @@ from train_models.MTCNN_config import config
 from train_models.mtcnn_model import P_Net
 from train_models.nets.architectures import Architecture, Conv
 from train_models.train import train
-from train_models.training.options import Options
-from train_models.training.stages import train_cascade, train_stage
 from train_models.training.task import FaceTask
 from train_models.weights import load_weights
 
@@ -35,7 +32,7 @@ def small_batches(monkeypatch, tmp_path):
 def ready(tmp_path):
     for net in ("PNet", "RNet", "ONet"):
         write_random_records(tmp_path / "data/imglists" / net, net, 24)
-    return Preparation(FaceSet(tmp_path / "data"), tmp_path / "data")
+    return tmp_path / "data"
 
 
 def test_longer_epochs_replace_no_checkpoint_and_the_highest_step_is_the_latest(tmp_path):
@@ -55,33 +52,21 @@ def test_longer_epochs_replace_no_checkpoint_and_the_highest_step_is_the_latest(
     assert seen == list(range(24, 30))
 
 
-def test_a_cascade_that_was_stopped_in_pnet_remembers_its_start_rate_and_epochs(ready, tmp_path, monkeypatch):
-    start, options = save_model(tmp_path / "start", "between"), Options(tmp_path / "model")
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        step = FaceTask.step
-        patch.setattr(FaceTask, "step", lambda *given: signal.raise_signal(signal.SIGINT) or step(*given))
-        train_cascade(
-            ready, replace(options, init=str(start), lr=1e-5, epochs={"PNet": 2, "RNet": 1, "ONet": 1})
-        )
-    train_cascade(ready, options)
+def test_a_cascade_that_was_stopped_in_pnet_remembers_its_start_rate_and_epochs(ready, tmp_path):
+    start, model = save_model(tmp_path / "start", "between"), tmp_path / "model"
+    stop_training(("PNet", 0), ready, model, work=ready, init=start, lr=1e-5, epochs=(2, 1, 1))
+    run_training(ready, model, work=ready)
     for net, steps in {"PNet": 6, "RNet": 3, "ONet": 3}.items():
-        recipe = json.loads((options.prefix(net).parent / "training.json").read_text())
+        recipe = json.loads((model / f"{net}_landmark/training.json").read_text())
         assert (recipe["base_lr"], recipe["init"]) == (1e-5, load_weights(start, net).digest())
-        assert final_variables(options.prefix(net).parent)["Variable"] == steps
+        assert final_variables(model / f"{net}_landmark")["Variable"] == steps
 
 
-def test_init_is_not_silenced_by_resume(ready, tmp_path):
-    options = Options(tmp_path / "model", epochs={"PNet": 1})
-    train_stage("PNet", ready, options)
-    with pytest.raises(UserError, match="--init would have no effect"):
-        train_stage("PNet", ready, replace(options, init=str(save_model(tmp_path / "start"))), resume=True)
-
-
-@pytest.mark.parametrize("command", [train_cascade, lambda *given: train_stage("PNet", *given)])
-def test_a_second_command_on_a_busy_folder_prepares_nothing(tmp_path, command):
+@pytest.mark.parametrize("net", [None, "PNet"])
+def test_a_second_command_on_a_busy_folder_prepares_nothing(tmp_path, net):
     draw_face_set(tmp_path / "data", 2)
     with folder_lock("model"), pytest.raises(UserError, match="another run is using"):
-        command(Preparation(FaceSet(tmp_path / "data"), tmp_path / "work"), Options(tmp_path / "model"))
+        run_training("data", "model", net, epochs=1)
     assert not (tmp_path / "work").exists()
 
 

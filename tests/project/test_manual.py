@@ -20,7 +20,7 @@ from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import Problems
 from tensorvision.graphs.checkpoints import list_checkpoints
 from train_models.MTCNN_config import config
-from train_models.nets.defaults import FRESH
+from train_models.nets.defaults import ONLINE
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "CHANGELOG.md"]
@@ -40,7 +40,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])
     monkeypatch.setattr(config, "BATCH_SIZE", 48)
     for net, steps in (("PNet", 3000), ("RNet", 900), ("ONet", 300)):
-        monkeypatch.setitem(FRESH, net, FRESH[net]._replace(steps=steps, legs=(0,)))
+        monkeypatch.setitem(ONLINE, net, ONLINE[net]._replace(steps=steps, rounds=(0,)))
     # The reader's first cascade stands in for the published weights.
     monkeypatch.setattr("train_models.weights.published_folder", lambda name: Path("data/MTCNN_model"))
     draw_face_set(tmp_path / "DATA", 10)
@@ -80,7 +80,7 @@ def test_training_faces_and_the_readmes_examples(run, capsys):
 
 def test_the_walk_through_from_labelled_photos(run, monkeypatch, capsys):
     for net in ("RNet", "ONet"):
-        monkeypatch.setitem(FRESH, net, FRESH[net]._replace(steps=2200))
+        monkeypatch.setitem(ONLINE, net, ONLINE[net]._replace(steps=2200))
     for block in blocks("docs/walk-through-training.md"):
         run(*block)
     printed = capsys.readouterr().out
@@ -108,8 +108,8 @@ def test_the_walk_through_from_an_old_checkpoint(run, shared, monkeypatch, capsy
 def test_own_data(run, tmp_path, monkeypatch):
     draw_data_set(tmp_path / "cars/KittiBox", 3, 1)
     monkeypatch.setenv("TV_DIR_DATA", str(tmp_path / "cars"))
-    for net in FRESH:
-        monkeypatch.setitem(FRESH, net, FRESH[net]._replace(steps=1))
+    for net in ONLINE:
+        monkeypatch.setitem(ONLINE, net, ONLINE[net]._replace(steps=1))
     shutil.copytree("DATA/images", "pets/JPEGImages")
     Path("pets/Annotations").mkdir()
     for image in FaceSet(Path("DATA")).read_boxes(Problems())[:3]:

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from car_helpers import clean_environment, final_variables  # noqa: F401
+from face_commands import run_training
 
 from Detection import load_detector
 from KittiBox.detector import CarDetector
@@ -28,8 +29,6 @@ from tensorvision.train import continue_training
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.train import train
-from train_models.training.options import Options
-from train_models.training.stages import train_cascade
 
 HERE = Path(__file__).parent
 EPOCHS = {"PNet": 2, "RNet": 1, "ONet": 1}
@@ -64,8 +63,7 @@ def test_the_face_model_finds_what_it_found(stored):
 
 def test_the_cascade_keeps_its_samples_and_weights_and_goes_on():
     before = {path: path.stat().st_mtime_ns for path in Path("faces/work").rglob("*.*")}
-    preparation = Preparation(FaceSet(Path("faces/data")), Path("faces/work"))
-    train_cascade(preparation, Options(Path("faces/model"), epochs=EPOCHS | {"ONet": 2}))
+    run_training("faces/data", "faces/model", epochs=(2, 1, 2))
     assert {path: path.stat().st_mtime_ns for path in before} == before
     assert not Path("faces/model/superseded").exists()
     assert [final_variables(f"faces/model/{net}_landmark")["Variable"] for net in EPOCHS] == [18, 9, 18]

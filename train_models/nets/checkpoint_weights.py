@@ -85,7 +85,7 @@ def read_checkpoint(prefix: Path, net: str, graph: str | None = None) -> NetWeig
         return _read_as(prefix, published_architecture(graph, net), graph)
     found = read_net(checkpoints.read_meta_graph(prefix).graph_def, prefix)
     if found.architecture.name != net:
-        raise UserError(f"{prefix}: holds {found.architecture.name}'s weights, and {net}'s are needed")
+        raise NoCheckpoint(f"{prefix}: holds {found.architecture.name}'s weights, and {net}'s are needed")
     return weights_of(
         found, checkpoints.read_variables(prefix, set(found.stored_names.values()).__contains__)
     )

@@ -1,4 +1,4 @@
-"""The settings of the original's three training scripts, and those for a small set."""
+"""The settings of the original's three training scripts, and those of online sampling."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -22,21 +22,21 @@ DEFAULTS = {
 }
 
 ORIGINAL_BATCH_SIZE = 384
-# Half of WIDER FACE. With more, the original's epochs are long enough.
-MOST_IMAGES_FOR_FRESH_SAMPLES = 6000
+# From half of WIDER FACE on, the original's three scripts keep to the original's offline samples.
+MOST_IMAGES_FOR_ONLINE_SCRIPTS = 6000
 
 
-class Fresh(NamedTuple):
-    """How a net is trained on fresh samples.
+class Online(NamedTuple):
+    """How a net is trained on online samples.
 
     Attributes:
-        steps: For a set of some thousands of faces, from nothing.
+        steps: For a set of about a thousand WIDER images, from nothing.
         lr, tuning_lr: The highest rate, from nothing and with `--init`.
-        legs: The parts of the course at which backgrounds are mined.
-        shares: Of faces, parts and landmark samples in a batch. The rest is background.
-        mined: The share of the backgrounds that are mined.
+        rounds: The parts of the schedule at which a mining round begins.
+        shares: Of faces, parts and landmark samples in a batch. The rest are negatives.
+        mined: The share of the negatives that are mined.
         spread: Of a face sample's place, in sides, and of its side's logarithm.
-        landmark_weight: The most, of the landmark loss. Beside hard backgrounds, ONet's usual 1 would hardly count.
+        landmark_weight: The most, of the landmark loss. Beside hard negatives, ONet's usual 1 would hardly count.
     """
 
     steps: int
@@ -44,17 +44,17 @@ class Fresh(NamedTuple):
     lr: float
     tuning_lr: float
     display: int
-    legs: tuple[float, ...]
+    rounds: tuple[float, ...]
     shares: tuple[float, float, float]
     mined: float
     spread: tuple[float, float]
     landmark_weight: float
 
 
-FRESH = {
-    "PNet": Fresh(15_000, 384, 0.03, 0.005, 1000, (0, 0.4), (0.32, 0.16, 0.04), 0.3, (0.08, 0.13), 0.5),
-    "RNet": Fresh(
+ONLINE = {
+    "PNet": Online(15_000, 384, 0.03, 0.005, 1000, (0, 0.4), (0.32, 0.16, 0.04), 0.3, (0.08, 0.13), 0.5),
+    "RNet": Online(
         26_400, 128, 0.02, 0.003, 1000, (0, 0.27, 0.55), (0.22, 0.16, 0.04), 0.85, (0.07, 0.12), 0.5
     ),
-    "ONet": Fresh(26_400, 64, 0.01, 0.002, 500, (0, 0.27, 0.55), (0.25, 0.12, 0.14), 0.9, (0.06, 0.11), 5),
+    "ONet": Online(26_400, 64, 0.01, 0.002, 500, (0, 0.27, 0.55), (0.25, 0.12, 0.14), 0.9, (0.06, 0.11), 5),
 }

@@ -1,1 +1,1 @@
-"""From prepared samples to a trained cascade."""
+"""Training the face nets: `configuration` resolves a command, `plan` checks it, and `trainer` carries it out."""

@@ -5,9 +5,11 @@ import itertools
 import logging
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from Detection.settings import NETS
 from prepare_data.gen_command import add_preparation_arguments, add_weights_argument, weights_setting
 from tensorvision.annotations.arguments import DEFAULT_DATA, face_set_from
 from tensorvision.support import scripting
@@ -38,14 +40,14 @@ def _parse(nets: list[str], description: str | None) -> argparse.Namespace:
         type=scripting.positive_int,
         nargs=each,
         metavar="N",
-        help=f"train as the original does, for this many passes over fixed samples {default('epochs')}",
+        help=f"train as the original does, for this many passes over offline samples {default('epochs')}",
     )
     add(
         "--steps",
         type=scripting.positive_int,
         nargs=each,
         metavar="N",
-        help="train on fresh samples, for this many steps (default for a small set: by its size)",
+        help="train on online samples, for this many steps (default: by the set's size)",
     )
     add("--display", type=scripting.positive_int, metavar="N", help="steps between log lines")
     add(
@@ -115,40 +117,37 @@ def _train(nets: list[str], arguments: argparse.Namespace) -> None:
         _set_up_demonstration(arguments)
         epochs = {net: count for net, count in _DEMO_EPOCHS.items() if net not in steps} | epochs
 
-    from prepare_data.pipeline import Preparation
-    from train_models.training.options import Options
-    from train_models.training.stages import train_cascade, train_stage
+    from train_models.training import trainer
+    from train_models.training.configuration import Request
+    from train_models.training.stored import Settings
 
-    faces = face_set_from(arguments)
-    preparation = Preparation(
-        faces, arguments.work or faces.folder, arguments.seed, weights_setting(arguments.weights)
+    if is_demonstration:  # It trains the earlier nets too.
+        nets = list(NETS[: NETS.index(nets[-1]) + 1])
+    shared = Settings(
+        lr=arguments.lr,
+        seed=arguments.seed,
+        init=weights_setting(arguments.init),
+        color_distort=arguments.color_distort,
+        val=arguments.val,
+        width=arguments.width,
+        mirror=arguments.mirror,
+        stretch=arguments.stretch,
     )
-    options = Options(
-        arguments.model_dir or MODEL_DIR,
-        arguments.log_dir or LOG_DIR,
-        epochs,
-        arguments.display,
-        arguments.lr,
-        arguments.seed,
-        weights_setting(arguments.init),
-        arguments.histogram_interval,
-        arguments.color_distort,
-        steps,
-        arguments.val,
-        arguments.width,
-        arguments.mirror,
-        arguments.stretch,
+    request = Request(
+        faces=face_set_from(arguments),
+        flags={net: replace(shared, epochs=epochs.get(net), steps=steps.get(net)) for net in nets},
+        is_cascade=is_demonstration or len(nets) > 1,
+        resume=arguments.resume,
+        weights=None if is_demonstration else weights_setting(arguments.weights),
+        work=arguments.work,
+        model_dir=arguments.model_dir or MODEL_DIR,
+        log_dir=arguments.log_dir or LOG_DIR,
+        display=arguments.display,
+        histogram_interval=arguments.histogram_interval,
     )
-    if is_demonstration or len(nets) > 1:
-        every_net = list(DEFAULTS)
-        train_cascade(preparation, options, every_net[: every_net.index(nets[-1]) + 1])
-    else:
-        train_stage(nets[0], preparation, options, arguments.resume)
-    _say_what_next(
-        options.model_dir,
-        options.log_dir,
-        arguments.data / "images/0000.jpg" if is_demonstration else "PHOTO",
-    )
+    trainer.run(request)
+    picture = arguments.data / "images/0000.jpg" if is_demonstration else "PHOTO"
+    _say_what_next(request.model_dir, request.log_dir, picture)
 
 
 def _say_what_next(model_dir: Path, log_dir: Path, picture: object) -> None:

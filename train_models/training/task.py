@@ -17,7 +17,6 @@ from tensorvision.tf1 import bind, session_config, tf
 from tensorvision.training.loop import Hook, Losses
 from train_models.training.graph import TrainingGraph
 
-EPOCHS_PER_SAVE = 2
 _LOG_LINE = (
     "{time} : Step: {step}/{total}, accuracy: {cls_accuracy:.6f}, cls loss: {cls_loss:.6f}, "
     "bbox loss: {bbox_loss:.6f}, Landmark loss: {landmark_loss:.6f}, L2 loss: {L2_loss:.6f}, "

@@ -1,6 +1,5 @@
-"""A set's images as fresh samples are cut from them: decoded once, stretched, and of a bounded size."""
+"""A set's images and boxes as online sampling needs them: stretched, of a bounded size, and decoded once a turn."""
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -13,21 +12,21 @@ from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.images import read_bgr
 
 MOST_PIXELS = 2_000_000  # Of one image.
-CACHED_BYTES = 2 * 10**9
+_CHUNKS_PER_TURN = 8  # Decoding an image costs little beside training on so many chunks of samples.
 
 
-class Pictures:
-    """Boxes and points are in the pixels that `pixels` gives.
+class ImageCache:
+    """Holds about `most_bytes` of pixels. Boxes and points are in the pixels that `pixels` gives.
 
     Attributes:
         sizes: Each image's width and height.
-        all_boxes: For each image, the N×4 boxes that no background may overlap.
-        ignored: Those of them that are no example. They may be whole crowds, so no background may lie in one either.
+        all_boxes: For each image, the N×4 boxes that no negative may overlap.
+        ignored: Those of them that are no example. They may be whole crowds, so no negative may lie in one either.
         owners, boxes, points: For each example, its image, its box, and its K×2 landmarks if the set has them.
-        groups: Each image's group. The images of a group fit in memory together.
+        capacity: How many images it holds at once.
     """
 
-    def __init__(self, images: Sequence[AnnotatedImage], stretch: float = 1.0) -> None:
+    def __init__(self, images: Sequence[AnnotatedImage], stretch: float, most_bytes: float) -> None:
         self.images = images
         source_sizes = [image.size or (1, 1) for image in images]
         self.sizes = np.array([_bounded(stretched_size(size, stretch)) for size in source_sizes]).reshape(
@@ -48,12 +47,36 @@ class Pictures:
         if examples and all(label.landmarks for _, label in examples):
             points = np.reshape([label.landmarks or () for _, label in examples], (len(examples), -1, 2))
             self.points = points * scales[self.owners, None]
-        self.group_count = max(math.ceil(3 * self.sizes.prod(axis=1).sum() / CACHED_BYTES), 1)
-        self.groups = np.arange(len(images)) % self.group_count
-        self.pixels = functools.lru_cache(math.ceil(len(images) / self.group_count))(self._read)
+        self.capacity = max(int(len(images) * most_bytes / max(3 * self.sizes.prod(axis=1).sum(), 1)), 1)
+        # Each image's place in the order of turns. It is random, since sets are often sorted by scene.
+        self._places = np.random.default_rng(0).permutation(len(images))
+        self._held: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.images)
+
+    def in_turn(self, steps: range, total_steps: int, steps_per_chunk: int) -> np.ndarray:
+        """A mask of the images that these steps of a run draw from.
+
+        If the set does not fit, a window of about the cache's capacity slides over it, at least once in the run.
+        """
+        if self.capacity >= len(self):
+            return np.ones(len(self), bool)
+        entering = self.capacity / _CHUNKS_PER_TURN
+        per_step = max(entering / steps_per_chunk, len(self) / total_steps)
+        window = np.arange(int(steps.start * per_step), steps.stop * per_step + self.capacity - entering)
+        return np.isin(self._places, window.astype(int) % len(self))
+
+    def keep_only(self, wanted: np.ndarray) -> None:
+        """Make room by dropping the images outside a mask."""
+        self._held = {number: pixels for number, pixels in self._held.items() if wanted[number]}
+
+    def pixels(self, number: int) -> np.ndarray:
+        if (pixels := self._held.get(number)) is None:
+            pixels = self._read(number)
+            if len(self._held) < self.capacity:
+                self._held[number] = pixels
+        return pixels
 
     def _read(self, number: int) -> np.ndarray:
         pixels, size = read_bgr(self.images[number].path), tuple(self.sizes[number].tolist())

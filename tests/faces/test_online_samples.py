@@ -1,4 +1,4 @@
-"""Fresh samples: their geometry, and that they follow from the seed and the step."""
+"""Online samples: their geometry, and that they follow from the seed and the step."""
 
 import itertools
 import tracemalloc
@@ -7,20 +7,23 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from face_models import generation, random_weights
 from face_samples import annotated, position_at, ruler
 from hypothesis import given
 from hypothesis import strategies as st
 
 from Detection.cascade.candidates import Candidates
 from Detection.cascade.stretch import stretch_for, stretched_labels
-from prepare_data.online import backgrounds, pictures, placing, stream, views
-from prepare_data.online.pictures import Pictures
-from prepare_data.online.stream import FreshBatches, FreshSamples, Mix
+from prepare_data.online import image_cache, negatives, placing, stream, views
+from prepare_data.online.image_cache import ImageCache
+from prepare_data.online.stream import LandmarkSet, Mix, OnlineBatches, OnlineSampler
 from prepare_data.random_crops import random_samples
 from prepare_data.samples import mirror_order
 from tensorvision.errors import UserError
 from tensorvision.images import write_bgr
 from tensorvision.support.boxes import best_iou, iou
+from train_models.training.online import Dataset, OnlineSamples
+from train_models.training.schedule import Schedule, default_steps
 
 seeds = st.integers(0, 2**32 - 1)
 BOX = np.array([[100.0, 90, 139, 149]])
@@ -81,14 +84,25 @@ def samples(tmp_path, monkeypatch):
     write_bgr(tmp_path / "a.png", picture)
     image = annotated(tuple(BOX[0]), landmarks=tuple(POINTS.ravel()))
     image.path, image.size = tmp_path / "a.png", (256, 256)
-    both = Pictures([image, image])
+    both = ImageCache([image, image], 1, 1e9)
     mix = Mix({1: 8, -1: 4, 0: 16, -2: 8}, placing.Spread(0.07, 0.1), 0.5)
-    pool, squares = np.zeros(0, backgrounds.POOL), views.upright_views(both.owners, both.boxes)
-    return FreshSamples(24, mix, both, pool, both, squares, mirror_order(5, None), [3])
+    pool, squares = np.zeros(0, negatives.POOL), views.upright_views(both.owners, both.boxes)
+    landmarks = LandmarkSet(both, squares, mirror_order(5, None))
+    return OnlineSampler(
+        side=24,
+        points=5,
+        mix=mix,
+        images=both,
+        landmarks=landmarks,
+        pool=pool,
+        steps=range(2, 30),
+        total_steps=30,
+        seed=[3],
+    )
 
 
 def test_each_kind_of_sample_shows_what_its_label_says(samples):
-    chunk = {label: each.ravel() for label, each in samples.chunk(0, 10).items()}
+    chunk = {label: each.ravel() for label, each in samples.chunk(0).items()}
     red = {label: (each["pixels"][..., 2] / 255).mean(axis=(1, 2)) for label, each in chunk.items()}
     assert red[1].min() > 0.35 and np.median(red[0]) < 0.05 and red[1].mean() > red[-1].mean() > 0.3
     points = chunk[-2]["landmark"].reshape(-1, 5, 2)
@@ -96,16 +110,18 @@ def test_each_kind_of_sample_shows_what_its_label_says(samples):
     assert len({crop.tobytes() for crop in chunk[1]["pixels"]}) == len(chunk[1])
 
 
-def test_nothing_in_an_ignored_crowd_is_background(samples):
-    image = samples.pictures.images[0]
-    crowd = Pictures([replace(image, labels=[image.labels[0]._replace(box=(0, 0, 120, 255), ignored=True)])])
+def test_nothing_in_an_ignored_crowd_is_a_negative(samples):
+    image = samples.images.images[0]
+    crowd = ImageCache(
+        [replace(image, labels=[image.labels[0]._replace(box=(0, 0, 120, 255), ignored=True)])], 1, 1e9
+    )
     windows = views.upright_views(0, np.array([[20, 20, 40, 40], [115, 20, 135, 40], [200, 20, 220, 40]]))
     assert placing.clear_of_faces(windows, crowd, 0).tolist() == [False, True, True]
 
 
 def test_a_steps_batch_is_the_same_from_wherever_the_run_goes_on(samples):
     def drawn(first_step, count):
-        with FreshBatches(samples, 2, 30, first_step) as batches:
+        with OnlineBatches(samples, first_step) as batches:
             return [batch.tobytes() for batch in itertools.islice(batches.of([1, 0]), count)]
 
     whole = drawn(2, 28)
@@ -113,17 +129,63 @@ def test_a_steps_batch_is_the_same_from_wherever_the_run_goes_on(samples):
     assert drawn(17, 13) == whole[15:]
 
 
-def test_a_set_beyond_the_memory_is_taken_in_turns_and_large_images_are_shrunk(samples, monkeypatch):
-    monkeypatch.setattr(pictures, "CACHED_BYTES", 3 * 128 * 128)
-    monkeypatch.setattr(pictures, "MOST_PIXELS", 128 * 128)
-    small = Pictures(samples.pictures.images)
-    assert (small.groups.tolist(), small.pixels(1).shape) == ([0, 1], (128, 128, 3))
+def test_large_images_are_shrunk(samples, monkeypatch):
+    monkeypatch.setattr(image_cache, "MOST_PIXELS", 128 * 128)
+    small = ImageCache(samples.images.images, 1, 1e9)
+    assert small.pixels(1).shape == (128, 128, 3)
     np.testing.assert_allclose(small.boxes, [BOX[0] / 2] * 2)
+
+
+@pytest.mark.parametrize("steps", [44, 220], ids=["a short run", "a long one"])
+def test_the_sampler_cuts_from_every_image_of_a_set_ten_times_its_cache(samples, monkeypatch, steps):
+    """Each image is of one grey, its number."""
+    images, decoded = ImageCache(samples.images.images * 40, 1, 8 * 3 * 256 * 256), []
+    monkeypatch.setattr(images, "_read", lambda n: decoded.append(n) or np.full((256, 256, 3), n, np.uint8))
+    schedule, seen, most_held = Schedule.online("RNet", 0.01, steps), set(), 0
+    for mining_round in range(3):
+        sampler = replace(samples, images=images, steps=schedule.steps_of(mining_round), total_steps=steps)
+        with OnlineBatches(sampler, sampler.steps.start) as batches:
+            for batch in itertools.islice(batches.of([1, -1, 0]), len(sampler.steps)):
+                seen |= set(batch["pixels"].max(axis=(1, 2, 3)).tolist())
+                most_held = max(most_held, len(images._held))
+    assert (seen, most_held) == (set(range(80)), 8)
+    assert len(decoded) < 3 * 80
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.integers(1, 3000), st.integers(1, 300))
+def test_every_image_has_its_turn_in_a_run_of_any_length(count, capacity, total_steps, steps_per_chunk):
+    image = replace(annotated(tuple(BOX[0])), size=(200, 200))
+    images = ImageCache([image] * count, 1, capacity * 3 * 200 * 200)
+    chunks = (
+        range(total_steps)[start:][:steps_per_chunk] for start in range(0, total_steps, steps_per_chunk)
+    )
+    turns = np.array([images.in_turn(steps, total_steps, steps_per_chunk) for steps in chunks])
+    assert turns.any(axis=0).all() and turns.any(axis=1).all()
+
+
+def test_the_schedule_and_the_pool_grow_with_the_set(samples, monkeypatch):
+    assert [default_steps("PNet", faces, False) for faces in (25, 2500, 40_000)] == [2250, 15_000, 60_000]
+    monkeypatch.setattr(negatives, "_SMALL_POOL", 0)
+    pnet, schedule = random_weights(generation("PNet", "2018")), Schedule.online("RNet", 0.01, 2200)
+    for count in (2, 6):
+        dataset = Dataset(ImageCache(samples.images.images[:1] * count, 1, 1e9), None, None, "")
+        pool = OnlineSamples("RNet", 24, dataset, [pnet]).mine(samples.pool, None, schedule, 0, 1)
+        assert np.bincount(pool["view"]["image"]).tolist() == [100] * count
+
+
+def test_a_crop_that_was_rejected_never_stands_in_for_a_sample(samples):
+    image, rng = samples.images.images[0], np.random.default_rng(0)
+    crowd = image.labels[0]._replace(box=(-500, -500, 700, 700), ignored=True)
+    covered = ImageCache([replace(image, labels=[image.labels[0], crowd])], 1, 1e9)
+    with pytest.raises(UserError, match="no room for negative samples"):
+        replace(samples, images=covered).chunk(0)
+    with pytest.raises(UserError, match="No crop overlaps"):
+        placing.on_faces(views.upright_views(0, BOX), np.ones(1), 4, placing.Spread(0, 0), (0.4, 0.6), rng)
 
 
 @given(seeds)
 def test_a_mistake_in_a_turned_image_is_cut_from_the_same_place_of_the_source(seed):
-    turned, angle, back = backgrounds._variant(ruler(), np.random.default_rng(seed))
+    turned, angle, back = negatives._variant(ruler(), np.random.default_rng(seed))
     assert np.arctan2(back[1, 0], back[0, 0]) == pytest.approx(np.arctan2(np.sin(angle), np.cos(angle)))
     assert back @ [*np.divide(turned.shape[1::-1], 2), 1] == pytest.approx([128, 128])
 
