@@ -16,7 +16,7 @@ from prepare_data import layout, mining, sample_lists
 from prepare_data.landmark_crops import landmark_samples
 from prepare_data.packs import FOLDER_PREFIX, PackFolder, Sampler
 from prepare_data.random_crops import random_backgrounds, random_samples
-from prepare_data.samples import BACKGROUND, KINDS, LANDMARK, mirror_order
+from prepare_data.samples import BACKGROUND, FACE_MIRROR_ORDER, KINDS, LANDMARK, mirror_order
 from prepare_data.sources import Source
 from prepare_data.stamps import Stamp
 from prepare_data.steps import MissingInput, OutOfDate, Plan, Step
@@ -138,6 +138,14 @@ class Preparation:
     def landmarks(self) -> Source:
         return Source.read(self.faces.read_landmarks, self.validation_images)
 
+    @property
+    def mirror_swaps(self) -> Sequence[Sequence[int]] | None:
+        """`swaps`, or else those of the set's `flip_idx`. A face's order is the default, and needs none."""
+        order = None if self.swaps else self.faces.flip_idx()
+        if order is None or order == FACE_MIRROR_ORDER or self.landmarks.points is None:
+            return self.swaps
+        return [[one + 1, other + 1] for one, other in enumerate(order) if one < other]
+
     @functools.cached_property
     def stretch(self) -> float:
         """How images are stretched for their boxes to be about square."""
@@ -255,7 +263,7 @@ class Preparation:
         def plan(settings: dict[str, Any]) -> Plan:
             if self.faces.landmark_file() is None and self.faces.box_file() is None:
                 raise MissingInput(f"{self.faces.folder}: holds no landmark list; name one with --landmarks")
-            order = mirror_order(self.landmarks.points, swaps := settings.get("mirror"))
+            order = mirror_order(self.landmarks.points, swaps := settings.get("mirror") or self.mirror_swaps)
             sampler = functools.partial(landmark_samples, side=side, order=order)
             seed = settings.get("seed", SEED)
             return self._pack_plan(

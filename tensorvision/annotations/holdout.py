@@ -28,7 +28,8 @@ def validation_images(faces: FaceSet, val: str) -> list[AnnotatedImage]:
         found = part.read_boxes(problems := Problems())
         if problems.lines:
             logger.warning(problems.summary())
-        return found
+        if found or not is_automatic:  # It may have held only copies of training images.
+            return found
     images = faces.read_boxes(Problems())
     # By name, so that the choice does not hang on the seed, and mostly stays when images are added.
     ordered = sorted(

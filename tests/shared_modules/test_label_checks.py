@@ -28,6 +28,7 @@ from PIL import Image
 
 from KittiBox import dataset
 from tensorvision import check_data
+from tensorvision.annotations import holdout
 from tensorvision.annotations.datasets import read_part
 from tensorvision.annotations.face_sets import FaceSet
 from tensorvision.annotations.labels import Problems
@@ -367,3 +368,12 @@ def test_the_validation_part_of_hypes_is_checked(tmp_path, monkeypatch, capsys):
     report = json.loads(capsys.readouterr().out)
     assert [Path(line.split(": ")[0]).name for line in report["problems"]] == ["val1.txt:2", "val2.txt:2"]
     assert [image["boxes"] for image in report["validation"]] == [[list(BOX)]] * 2
+
+
+def test_a_validation_part_of_nothing_but_copies_gives_way_to_held_out_images(tmp_path):
+    files = {f"images/train/{stem}.jpg": PICTURE for stem in MANY[:10]}
+    write(tmp_path, parts("train", "val") | files)
+    for stem in "12":
+        shutil.copy(tmp_path / f"images/train/train{stem}.jpg", tmp_path / f"images/val/val{stem}.jpg")
+    (held_out,) = holdout.validation_images(FaceSet(tmp_path, classes=("car",)), holdout.AUTOMATIC)
+    assert held_out.path.parent.name == "train"

@@ -86,7 +86,7 @@ class Dataset:
         return cls(
             images,
             landmarks if is_usable else None,
-            mirror_order(source.points if is_usable else None, preparation.swaps),
+            mirror_order(source.points if is_usable else None, preparation.mirror_swaps),
             fingerprint(boxes.fingerprint, source.fingerprint, stretch),
         )
 

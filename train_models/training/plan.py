@@ -298,7 +298,9 @@ class Plan:
         return replace(plan, samples=samples, validation=validation).checked()
 
     def _records(self, net: str, folder: Path) -> OfflineSamples:
-        return OfflineSamples.open(folder, net, self.configuration.preparation.swaps)
+        preparation = self.configuration.preparation
+        swaps = preparation.mirror_swaps if preparation.starts_from_images(net) else preparation.swaps
+        return OfflineSamples.open(folder, net, swaps)
 
     def _earlier_nets(self, net: str) -> list[NetWeights]:
         preparation = self.preparation_of(net)
