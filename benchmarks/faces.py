@@ -1,5 +1,6 @@
 """The face nets' training steps, data preparation and mining."""
 
+import contextlib
 import functools
 import itertools
 import sys
@@ -14,7 +15,11 @@ import numpy as np
 from benchmarks.harness import Command, Result, Row, Setting, interleave, script, tenfold, timed
 from Detection import load_detector
 from prepare_data import layout, mining
+from prepare_data.online import placing
+from prepare_data.online.image_cache import ImageCache
+from prepare_data.online.negatives import POOL
 from prepare_data.pipeline import Preparation
+from prepare_data.read_tfrecord_v2 import Batch
 from prepare_data.records import write_records
 from prepare_data.sample_order import SampleOrder
 from prepare_data.samples import KINDS, sample_dtype
@@ -28,13 +33,17 @@ from tensorvision.training.event_writer import open_events, recording
 from train_models.MTCNN_config import config
 from train_models.mtcnn_model import NET_FACTORIES
 from train_models.nets.architectures import ARCHITECTURES
-from train_models.nets.defaults import DEFAULTS
-from train_models.training.graph import build_training_graph, read_batches
+from train_models.nets.defaults import DEFAULTS, ONLINE
+from train_models.training.graph import TrainingGraph, build_training_graph, read_batches
 from train_models.training.offline import OfflineSamples
+from train_models.training.online import CACHED_BYTES, Dataset, OnlineSamples
+from train_models.training.schedule import Schedule, default_steps
 from train_models.training.task import FaceLog, FaceTask, training_config
 
 _STEPS_PER_ROUND = {"PNet": 200, "RNet": 30, "ONet": 8}
 _ROUNDS = 7
+_WIDER_IMAGES = 13_000
+_ONLINE_STEPS = {"PNet": 1600, "RNet": 880, "ONet": 448}  # Whole chunks of samples.
 
 
 def _noise_records(folder: Path, net: str) -> OfflineSamples:
@@ -47,30 +56,37 @@ def _noise_records(folder: Path, net: str) -> OfflineSamples:
     return OfflineSamples.open(folder, net)
 
 
+@contextlib.contextmanager
+def _stepping(
+    net: str, sess: tf.Session, graph: TrainingGraph, batches: Batch, writer: tf.summary.FileWriter
+) -> Iterator[Callable[[int], None]]:
+    """A function that makes so many whole steps, with their summaries."""
+    sess.run(graph.init_op)
+    cadences: dict[str, Any] = {
+        "total_steps": 10**9,
+        "steps_per_save": 10**9,
+        "histogram_interval": DEFAULTS[net].display,
+    }
+    task, numbers = FaceTask(net, sess, graph, batches, seed=0, identity={}, **cadences), itertools.count()
+    log = FaceLog(task, writer, 10**9, 10**9)
+
+    def steps(count: int) -> None:
+        for number in itertools.islice(numbers, count):
+            log.after_step(number + 1, task.step(number))
+
+    with recording(writer, 0), task.feeding():
+        yield steps
+
+
 def training_step(net: str, setting: Setting) -> Iterator[Result]:
     samples, count = _noise_records(setting.scratch, net), _STEPS_PER_ROUND[net]
     with new_graph() as tf_graph, tf.Session(config=training_config(net)) as sess:
         batches = read_batches(net, samples.files, SampleOrder(mirrors=True))
         graph = build_training_graph(NET_FACTORIES[net], net, config.BATCH_SIZE, samples.count, 0.001)
-        sess.run(graph.init_op)
-        display = DEFAULTS[net].display
-        cadences: dict[str, Any] = {
-            "total_steps": 10**9,
-            "steps_per_save": 10**9,
-            "histogram_interval": display,
-        }
-        task = FaceTask(net, sess, graph, batches, seed=0, identity={}, **cadences)
-        writer, numbers = open_events(setting.scratch / "logs", tf_graph), itertools.count()
-        log = FaceLog(task, writer, 10**9, 10**9)
-        with recording(writer, 0), task.feeding():
-
-            def whole_steps() -> None:
-                for number in itertools.islice(numbers, count):
-                    log.after_step(number + 1, task.step(number))
-
+        with _stepping(net, sess, graph, batches, open_events(setting.scratch / "logs", tf_graph)) as steps:
             feed = dict(zip(graph.inputs, sess.run(batches), strict=True))
             contenders = {
-                "whole": timed(whole_steps),
+                "whole": timed(lambda: steps(count)),
                 "bare": timed(lambda: [sess.run(graph.train_op, feed) for _ in range(count)]),
             }
             seconds = interleave(contenders, _ROUNDS)
@@ -79,12 +95,38 @@ def training_step(net: str, setting: Setting) -> Iterator[Result]:
     )
 
 
-def _fresh_folders(setting: Setting) -> Iterator[Path]:
+def online_step(net: str, setting: Setting) -> Iterator[Result]:
+    """The default schedule on a set as large as WIDER FACE, in which the sample's images repeat and take turns."""
+    dataset = Dataset.read(Preparation(FaceSet(setting.data / "faces"), setting.scratch))
+    repeated = list(itertools.islice(itertools.cycle(dataset.images.images), _WIDER_IMAGES))
+    dataset = replace(dataset, images=ImageCache(repeated, 1.0, CACHED_BYTES))
+    schedule = Schedule.online(net, ONLINE[net].lr, default_steps(net, dataset.faces, False))
+    pool, rng = (
+        np.zeros(200 * _WIDER_IMAGES, POOL),
+        np.random.default_rng(0),
+    )  # As after two rounds of mining.
+    pool["view"] = placing.anywhere(dataset.images, np.ones(_WIDER_IMAGES), len(pool), rng)
+    samples, count = OnlineSamples(net, ARCHITECTURES[net].side, dataset, []), _ONLINE_STEPS[net]
+    with new_graph() as tf_graph, tf.Session(config=training_config(net)) as sess:
+        with samples.batches(0, 0, schedule, pool) as batches:
+            graph = build_training_graph(NET_FACTORIES[net], net, batches[1].shape[0], 1, 0.001)
+            with _stepping(net, sess, graph, batches, open_events(setting.scratch, tf_graph)) as steps:
+                # The samples are made ahead, so the two cannot take turns: bare steps would share the cores.
+                steps(count // 2)
+                whole = timed(lambda: steps(count))()
+                feed = dict(zip(graph.inputs, sess.run(batches), strict=True))
+        bare = interleave(
+            {"bare": timed(lambda: [sess.run(graph.train_op, feed) for _ in range(count // 8)])}, 3
+        )
+    yield Result(f"{net}: whole online step", whole / count, "bare step", bare["bare"] / (count // 8))
+
+
+def _new_folders(setting: Setting) -> Iterator[Path]:
     return (setting.scratch / f"work{number}" for number in itertools.count())
 
 
 def preparation(setting: Setting) -> Iterator[Result]:
-    faces, folders = FaceSet(setting.data / "faces"), _fresh_folders(setting)
+    faces, folders = FaceSet(setting.data / "faces"), _new_folders(setting)
     paths = [str(image.path) for image in faces.read_boxes(Problems()) + faces.read_landmarks(Problems())]
 
     def decode() -> None:
@@ -119,7 +161,7 @@ def _annotation_file(path: Path, images: list[AnnotatedImage]) -> Path:
 
 
 def mining_time(setting: Setting) -> Iterator[Result]:
-    images, folders = FaceSet(setting.data / "faces").read_boxes(Problems())[::12], _fresh_folders(setting)
+    images, folders = FaceSet(setting.data / "faces").read_boxes(Problems())[::12], _new_folders(setting)
     faces = FaceSet(setting.scratch, _annotation_file(setting.scratch / "boxes.txt", images))
 
     def mine(net: str) -> None:
@@ -142,7 +184,7 @@ def mining_time(setting: Setting) -> Iterator[Result]:
 def growth(setting: Setting) -> Iterator[Result]:
     """Whole commands on a tenth of the images, and on all of them."""
     images = FaceSet(setting.data / "faces").read_boxes(Problems())[:640]
-    weights, folders = setting.weights, _fresh_folders(setting)
+    weights, folders = setting.weights, _new_folders(setting)
     commands: dict[str, Callable[[Path], list[object]]] = {
         "tensorvision/check_data.py": lambda work: [
             "--sheet",
@@ -183,6 +225,7 @@ def launch(setting: Setting) -> Iterator[Result]:
 
 ROWS: dict[str, Row] = {
     **{net: functools.partial(training_step, net) for net in ARCHITECTURES},
+    **{f"online_{net}": functools.partial(online_step, net) for net in ARCHITECTURES},
     "preparation": preparation,
     "mining": mining_time,
     "growth": growth,

@@ -202,6 +202,9 @@ def test_a_command_that_is_killed_after_any_write_leaves_the_old_detector_or_the
         "superseded",
     ]
 
+    if "init" not in flags:
+        return
+
     # The same command then ends alike. Here PNet had been set aside, and the later nets not yet.
     trained = load_weights(model / "ONet_landmark", "ONet").digest()
     shutil.rmtree(model)

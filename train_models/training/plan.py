@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import functools
+import itertools
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -240,6 +241,7 @@ class Plan:
     """What a whole command will do. Making it reads and checks all that the command needs.
 
     Attributes:
+        settings: What the model folder is to remember.
         validation: The validation images, if there are any.
         nets: The plan of each net that is trained.
         others: The weights of the detector's other nets, as far as there are any.
@@ -247,27 +249,32 @@ class Plan:
     """
 
     def __init__(self, configuration: Configuration) -> None:
-        self.configuration, self.request = configuration, configuration.request
+        self.request, self.preparation = configuration.request, configuration.preparation
+        self.settings = configuration.settings
         self.nets = {net: NetPlan.of(config).checked() for net, config in configuration.nets.items()}
-        self.validation = _validation_set(configuration.preparation)
-        if configuration.preparation.swaps:
-            mirror_order(configuration.preparation.landmarks.points, configuration.preparation.swaps)
+        self.validation = _validation_set(self.preparation)
+        if self.preparation.swaps:  # They are refused if they do not fit the landmarks.
+            mirror_order(self.preparation.landmarks.points, self.preparation.swaps)
         is_online = any(config.online for config in configuration.nets.values())
-        self._dataset = Dataset.read(configuration.preparation) if is_online else None
-        earlier: set[Action] = set()
-        for net, plan in self.nets.items():
-            if earlier <= {Action.SKIP}:
-                plan = self.with_samples(plan, self.preparation_of(net).ready_records)
-            elif configuration.preparation.starts_from_images(net):
-                plan = replace(plan, has_new_miners=bool(earlier & {Action.START, Action.RETRAIN})).checked()
-            elif folder := self.preparation_of(net).ready_records(net):
-                plan = replace(plan, samples=self._records(net, folder)).checked()
-            if plan.action is Action.SKIP:
-                load_weights(self.trained_weights(net), net)  # Damage is refused now, and not after hours.
-            self.nets[net] = plan
-            earlier.add(plan.action)
+        self._dataset = Dataset.read(self.preparation) if is_online else None
+        for net in self.nets:
+            self.nets[net] = self._as_far_as_known(net)
         self.others = {net: found for net in NETS if net not in self.nets and (found := self._other_net(net))}
         self.start_settings = self._start_settings()
+
+    def _as_far_as_known(self, net: str) -> NetPlan:
+        """A net's samples and validation depend on the earlier nets, which may be still to train."""
+        plan, records = self.nets[net], self.preparation_of(net).ready_records
+        earlier = {self.nets[each].action for each in itertools.takewhile(net.__ne__, self.nets)}
+        if earlier <= {Action.SKIP}:
+            plan = self.with_samples(plan, records)
+        elif self.preparation.starts_from_images(net):
+            plan = replace(plan, has_new_miners=bool(earlier & {Action.START, Action.RETRAIN}))
+        elif folder := records(net):
+            plan = replace(plan, samples=self._offline_samples(net, folder))
+        if plan.action is Action.SKIP:
+            load_weights(self.trained_weights(net), net)  # Damage is refused now, and not after hours.
+        return plan.checked()
 
     def __str__(self) -> str:
         return "\n  ".join([f"The plan for {self.request.model_dir}:", *map(str, self.nets.values())])
@@ -277,10 +284,9 @@ class Plan:
 
     def preparation_of(self, net: str) -> Preparation:
         """In a cascade the nets just trained mine the samples, and not those that the folder still detects with."""
-        preparation = self.configuration.preparation
         if self.request.is_cascade:
-            return preparation.mined_by({each: self.trained_weights(each) for each in self.nets})
-        return preparation
+            return self.preparation.mined_by({each: self.trained_weights(each) for each in self.nets})
+        return self.preparation
 
     def with_samples(self, plan: NetPlan, records: Callable[[str], Path | None]) -> NetPlan:
         """A net's plan once the earlier nets are final. `records` gives the folder of its offline samples."""
@@ -288,25 +294,21 @@ class Plan:
         if self._dataset and plan.config.online:
             samples = OnlineSamples(net, plan.architecture.side, self._dataset, self._earlier_nets(net))
         elif samples is None and (folder := records(net)):
-            samples = self._records(net, folder)
+            samples = self._offline_samples(net, folder)
         validation = None
         if self.validation:
-            try:
+            with contextlib.suppress(MissingInput):  # Ready samples train without the earlier nets.
                 validation = NetValidation(self.validation, self._earlier_nets(net))
-            except MissingInput:
-                logger.info(f"{net} is not validated, since the nets before it are not at hand.")
         return replace(plan, samples=samples, validation=validation).checked()
 
-    def _records(self, net: str, folder: Path) -> OfflineSamples:
-        preparation = self.configuration.preparation
+    def _offline_samples(self, net: str, folder: Path) -> OfflineSamples:
+        preparation = self.preparation
         swaps = preparation.mirror_swaps if preparation.starts_from_images(net) else preparation.swaps
         return OfflineSamples.open(folder, net, swaps)
 
     def _earlier_nets(self, net: str) -> list[NetWeights]:
-        preparation = self.preparation_of(net)
-        return Miner.find(
-            net, [preparation.weights] if preparation.weights else preparation.default_weights
-        ).nets()
+        weights = self.request.weights
+        return Miner.find(net, [weights] if weights else self.preparation_of(net).default_weights).nets()
 
     def _other_net(self, net: str) -> NetWeights | None:
         """The model folder's own, or else that of `--weights` or `--init`. Damaged weights are refused."""

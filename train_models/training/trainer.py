@@ -73,7 +73,7 @@ def _begin(plan: Plan) -> None:
         if each.stored:
             with owning(each.config.folder):
                 pass  # This refuses a net that `train` is working on.
-    settings = stored | dict(plan.configuration.settings)
+    settings = stored | dict(plan.settings)
     if settings != stored or any(each.action is Action.RETRAIN for each in plan.nets.values()):
         _make_way(plan, list(plan.nets.values()))
         write_settings(model_dir, settings)
@@ -88,6 +88,8 @@ def _prepare(plan: Plan, net: str) -> NetPlan:
     if cluster.is_chief:
         cluster.barrier()
     cluster.barrier()
+    if plan.validation and not net_plan.validation:
+        logger.info(f"{net} is not validated, since the nets before it are not at hand.")
     return net_plan
 
 
@@ -123,7 +125,7 @@ def _keep_detector(plan: Plan, is_retraining: bool) -> None:
         detector,
         weights=places,
         chosen_among={net: names for net, names in detector.chosen_among.items() if net not in plan.nets},
-        stretch=detector.stretch if places else plan.configuration.preparation.stretch,
+        stretch=detector.stretch if places else plan.preparation.stretch,
     )
     if kept != detector:
         kept.write(model_dir)
@@ -151,7 +153,7 @@ def _publish(plan: Plan) -> None:
             places[net] = net_folder(model_dir, net) / START_DIR
             save_weights(weights, places[net] / f"{net}-0")
     places |= {net: plan.trained_weights(net) for net in plan.nets}
-    chosen = replace(settings, stretch=plan.configuration.preparation.stretch)
+    chosen = replace(settings, stretch=plan.preparation.stretch)
     cascade = list(itertools.takewhile(places.__contains__, NETS))
     if plan.validation and plan.nets.keys() <= set(cascade):
         trained = [plan.others.get(net) or load_weights(places[net], net) for net in cascade]
