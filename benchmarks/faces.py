@@ -105,7 +105,8 @@ def online_step(net: str, setting: Setting) -> Iterator[Result]:
         np.zeros(200 * _WIDER_IMAGES, POOL),
         np.random.default_rng(0),
     )  # As after two rounds of mining.
-    pool["view"] = placing.anywhere(dataset.images, np.ones(_WIDER_IMAGES), len(pool), rng)
+    for part in np.split(pool, 200):
+        part["view"] = placing.anywhere(dataset.images, np.ones(_WIDER_IMAGES), len(part), rng)
     samples, count = OnlineSamples(net, ARCHITECTURES[net].side, dataset, []), _ONLINE_STEPS[net]
     with new_graph() as tf_graph, tf.Session(config=training_config(net)) as sess:
         with samples.batches(0, 0, schedule, pool) as batches:

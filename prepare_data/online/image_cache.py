@@ -16,7 +16,9 @@ _CHUNKS_PER_TURN = 8  # Decoding an image costs little beside training on so man
 
 
 class ImageCache:
-    """Holds about `most_bytes` of pixels. Boxes and points are in the pixels that `pixels` gives.
+    """Holds the whole set if it has at most `most_bytes` of pixels, and else half as many.
+
+    Boxes and points are in the pixels that `pixels` gives.
 
     Attributes:
         sizes: Each image's width and height.
@@ -47,7 +49,9 @@ class ImageCache:
         if examples and all(label.landmarks for _, label in examples):
             points = np.reshape([label.landmarks or () for _, label in examples], (len(examples), -1, 2))
             self.points = points * scales[self.owners, None]
-        self.capacity = max(int(len(images) * most_bytes / max(3 * self.sizes.prod(axis=1).sum(), 1)), 1)
+        share = most_bytes / max(3 * self.sizes.prod(axis=1).sum(), 1)
+        # Images that come and go fragment the memory, so then fewer are held.
+        self.capacity = len(images) if share >= 1 else max(int(len(images) * share / 2), 1)
         # Each image's place in the order of turns. It is random, since sets are often sorted by scene.
         self._places = np.random.default_rng(0).permutation(len(images))
         self._held: dict[int, np.ndarray] = {}
@@ -58,13 +62,13 @@ class ImageCache:
     def in_turn(self, steps: range, total_steps: int, steps_per_chunk: int) -> np.ndarray:
         """A mask of the images that these steps of a run draw from.
 
-        If the set does not fit, a window of about the cache's capacity slides over it, at least once in the run.
+        If the set does not fit, a window of the cache's capacity slides over it, at least once in the run.
         """
         if self.capacity >= len(self):
             return np.ones(len(self), bool)
-        entering = self.capacity / _CHUNKS_PER_TURN
-        per_step = max(entering / steps_per_chunk, len(self) / total_steps)
-        window = np.arange(int(steps.start * per_step), steps.stop * per_step + self.capacity - entering)
+        per_chunk = max(self.capacity / _CHUNKS_PER_TURN, len(self) * steps_per_chunk / total_steps)
+        first, last = (per_chunk * step / steps_per_chunk for step in (steps.start, steps.stop))
+        window = np.arange(int(first), last + max(self.capacity - per_chunk, 0))
         return np.isin(self._places, window.astype(int) % len(self))
 
     def keep_only(self, wanted: np.ndarray) -> None:

@@ -139,7 +139,7 @@ def test_large_images_are_shrunk(samples, monkeypatch):
 @pytest.mark.parametrize("steps", [44, 220], ids=["a short run", "a long one"])
 def test_the_sampler_cuts_from_every_image_of_a_set_ten_times_its_cache(samples, monkeypatch, steps):
     """Each image is of one grey, its number."""
-    images, decoded = ImageCache(samples.images.images * 40, 1, 8 * 3 * 256 * 256), []
+    images, decoded = ImageCache(samples.images.images * 40, 1, 16 * 3 * 256 * 256), []
     monkeypatch.setattr(images, "_read", lambda n: decoded.append(n) or np.full((256, 256, 3), n, np.uint8))
     schedule, seen, most_held = Schedule.online("RNet", 0.01, steps), set(), 0
     for mining_round in range(3):
