@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from Detection.settings import NETS
+from Detection.settings import LARGEST_STRETCH, NETS
 from prepare_data.gen_command import add_preparation_arguments, add_weights_argument, weights_setting
 from tensorvision.annotations.arguments import DEFAULT_DATA, face_set_from
 from tensorvision.support import scripting
@@ -84,6 +84,8 @@ def _parse(nets: list[str], description: str | None) -> argparse.Namespace:
         parser.error("give --epochs or --steps, not both")
     if arguments.width and arguments.width > _MOST_WIDTH:
         parser.error(f"--width may be at most {_MOST_WIDTH}")
+    if arguments.stretch and not 1 / LARGEST_STRETCH <= arguments.stretch <= LARGEST_STRETCH:
+        parser.error(f"--stretch must be from {1 / LARGEST_STRETCH} to {LARGEST_STRETCH}")
     return arguments
 
 

@@ -125,7 +125,7 @@ class NetPlan:
             "seed": config.seed != then.seed,
             "lr": config.lr != then.base_lr,
             "color-distort": config.color_distort != then.color_distort,
-            "init": self._has_another_start,
+            "init": self.has_another_start,
             "config": _graph_settings() != then.config,
             "width": config.width != then.more.get("width", 1),
             "steps": config.steps and config.steps != then.more["steps"],
@@ -136,7 +136,7 @@ class NetPlan:
         return [name for name, changed in has_changed.items() if changed]
 
     @property
-    def _has_another_start(self) -> bool:
+    def has_another_start(self) -> bool:
         if not self.stored or not (self.start or "init" in self.config.given):
             return False
         return self.stored.recipe is None or self.stored.recipe.init != (self.start and self.start.digest())
@@ -200,7 +200,7 @@ class NetPlan:
             )
         if run and run.fault:
             raise UserError(f"{run.fault}. There is no whole checkpoint to go on from")
-        if run and "init" in config.given and self._has_another_start:
+        if run and "init" in config.given and self.has_another_start:
             raise UserError(
                 f"{config.folder}: did not start from {config.init or 'nothing'}, so --init would have no effect "
                 "on --resume; leave it out, or name another --model-dir"
@@ -326,7 +326,7 @@ class Plan:
     def _start_settings(self) -> DetectorSettings:
         first = next(iter(self.nets.values()))
         source, kept = first.config.init or self.request.weights, first.config.folder / START_DIR
-        if first.stored and "init" not in first.changes and (kept / detector_settings.FILE_NAME).is_file():
+        if first.stored and not first.has_another_start and (kept / detector_settings.FILE_NAME).is_file():
             source = kept
         elif first.start and has_other_trained_nets(self.request):
             source = self.request.model_dir

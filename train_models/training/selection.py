@@ -188,16 +188,16 @@ def chance_of_gain(one: Sequence[Matches], other: Sequence[Matches]) -> float:
     So N images can never give less than 2 to the power of -N.
     """
     if 2 ** len(one) <= _PERMUTATIONS:
-        swaps = np.array(list(itertools.product((0, 1), repeat=len(one))))
+        flips = np.array(list(itertools.product((0, 1), repeat=len(one))))
     else:
-        swaps = np.random.default_rng(0).integers(0, 2, (_PERMUTATIONS, len(one)))
-        swaps[0] = 0
+        flips = np.random.default_rng(0).integers(0, 2, (_PERMUTATIONS, len(one)))
+        flips[0] = 0  # As it was observed.
     pairs = list(zip(one, other, strict=True))
 
     def mixed_ap(sides: np.ndarray) -> float:
         return ap50([pair[side] for pair, side in zip(pairs, sides, strict=True)])
 
-    leads = np.array([mixed_ap(swap) - mixed_ap(1 - swap) for swap in swaps])
+    leads = np.array([mixed_ap(sides) - mixed_ap(1 - sides) for sides in flips])
     return float(np.mean(leads >= leads[0] - 1e-9))
 
 

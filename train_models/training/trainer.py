@@ -146,24 +146,30 @@ def _publish(plan: Plan) -> None:
     """Put the detector together from the trained nets, or their starts, and the others."""
     model_dir, settings = plan.request.model_dir, plan.start_settings
     places = {net: model_dir / place for net, place in DetectorSettings.read(model_dir).weights.items()}
-    for net, weights in plan.others.items():
-        if net not in places and trained_checkpoints(model_dir, net):
+
+    def stand_in(net: str, weights: NetWeights) -> None:
+        places[net] = net_folder(model_dir, net) / START_DIR
+        save_weights(weights, places[net] / f"{net}-0")
+
+    for net in plan.others.keys() - places.keys():
+        if trained_checkpoints(model_dir, net):
             places[net] = net_folder(model_dir, net)
-        elif net not in places:
-            places[net] = net_folder(model_dir, net) / START_DIR
-            save_weights(weights, places[net] / f"{net}-0")
-    places |= {net: plan.trained_weights(net) for net in plan.nets}
+        else:
+            stand_in(net, plan.others[net])
+    places.update({net: plan.trained_weights(net) for net in plan.nets})
     chosen = replace(settings, stretch=plan.preparation.stretch)
     cascade = list(itertools.takewhile(places.__contains__, NETS))
     if plan.validation and plan.nets.keys() <= set(cascade):
         trained = [plan.others.get(net) or load_weights(places[net], net) for net in cascade]
-        starts = [start for net in cascade if (start := plan.others.get(net) or plan.nets[net].start)]
-        is_tuned = len(starts) == len(cascade)
-        if thresholds := selection.select(trained, plan.validation, starts if is_tuned else None, settings):
+        starts = {net: each.start for net, each in plan.nets.items() if each.start}
+        is_tuned = starts.keys() == plan.nets.keys()
+        start = [(plan.others | starts)[net] for net in cascade] if is_tuned else None
+        if thresholds := selection.select(trained, plan.validation, start, settings):
             chosen = replace(chosen, thresholds=thresholds)
         else:
             chosen = settings
-            places |= {net: net_folder(model_dir, net) / START_DIR for net in plan.nets}
+            for net, weights in starts.items():
+                stand_in(net, weights)
     replace(
         chosen,
         weights={net: places[net].relative_to(model_dir).as_posix() for net in NETS if net in places},
