@@ -12,6 +12,7 @@ from pathlib import Path
 from KittiBox.settings import class_names, class_numbers, type_key
 from tensorvision.annotations.checks import without_copies
 from tensorvision.annotations.datasets import named_part, read_labels
+from tensorvision.annotations.holdout import shuffled_by_name
 from tensorvision.annotations.labels import VALIDATION_READER, AnnotatedImage, Problems, counts_of, note
 from tensorvision.annotations.splits import Part
 from tensorvision.annotations.yolo import is_yaml
@@ -52,16 +53,23 @@ def read_frames(
 
     Unless ``lenient``, a validation label that is missing or malformed is an error, since it would falsify the score.
     """
-    part, is_training = _part(hypes, split), split == "train"
+    part, is_training = part_of(hypes, split), split == "train"
+    hold_out = lookup(hypes, "data.hold_out")
     skipped_before = problems.files_skipped
     labelled = read_labels(
-        part, problems, is_training=is_training, keep_repeats=True, must_parse=not (is_training or lenient)
+        part,
+        problems,
+        is_training=is_training,
+        keep_repeats=True,
+        must_parse=not (is_training or lenient or hold_out),
     ).images
     frames = [frame for frame in labelled if _is_whole(frame, problems)]
     total = len(labelled) + problems.files_skipped - skipped_before
     problems.refuse_if_most(part.path, "frames", len(frames), total)
     if not any(frame.labels for frame in frames):
         raise UserError(f"{part.path}: holds no boxes")
+    if hold_out:
+        frames = _split(frames, hold_out, part.path)[split]
     if is_training:
         doubtful = {frame.path for frame in frames if frame.has_bad_rows and not _has_example(hypes, frame)}
         note("Images with a bad label and no example are left out", sorted(doubtful))
@@ -79,7 +87,9 @@ def _read_validation(hypes: Hypes, problems: Problems) -> list[AnnotatedImage]:
     return read_frames(hypes, "val", problems, lenient=True)
 
 
-def _part(hypes: Hypes, split: str) -> Part:
+def part_of(hypes: Hypes, split: str) -> Part:
+    """Where the labels of ``train`` or ``val`` are. With ``data.hold_out``, both come from the training part."""
+    split = "train" if lookup(hypes, "data.hold_out") else split
     source = Path(hypes["dirs"]["data_dir"], as_path(hypes["data"][f"{split}_file"]))
     if not source.exists():
         raise UserError(
@@ -97,6 +107,32 @@ def _part(hypes: Hypes, split: str) -> Part:
     if labels == hypes["dirs"]["data_dir"] / _STOCK_LABEL_DIR:
         return replace(part, spare_labels=labels)
     return replace(part, labels=labels)
+
+
+def _split(frames: list[AnnotatedImage], share: float, source: Path) -> dict[str, list[AnnotatedImage]]:
+    """Hold out a share of the frames with objects and of those without, but none that is a class's only example."""
+    held_out: set[Path] = set()
+    left = Counter(name for frame in frames for name in _names_in(frame))
+    sound = [frame for frame in frames if not frame.has_bad_rows]
+    for has_objects in (True, False):
+        kind = shuffled_by_name([frame for frame in sound if bool(_names_in(frame)) == has_objects])
+        count = len(held_out) + max(round(share * len(kind)), has_objects)
+        for frame in kind:
+            if len(held_out) < count and all(left[name] > 1 for name in _names_in(frame)):
+                held_out.add(frame.path)
+                left.subtract(_names_in(frame))
+    if not any(frame.path in held_out and _names_in(frame) for frame in frames):
+        raise UserError(
+            f"{source}: has too few labelled images to hold one out; name validation images with --val"
+        )
+    return {
+        "train": [frame for frame in frames if frame.path not in held_out],
+        "val": [frame for frame in frames if frame.path in held_out],
+    }
+
+
+def _names_in(frame: AnnotatedImage) -> set[str]:
+    return {type_key(label.name) for label in frame.labels if not label.ignored}
 
 
 def _has_example(hypes: Hypes, frame: AnnotatedImage) -> bool:

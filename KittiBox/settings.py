@@ -33,6 +33,7 @@ KEYS = {
     "data.label_dir": Key(TEXT, required=False),
     "data.image_dir": Key(TEXT, required=False),
     "data.format": Key(TEXT, required=False),
+    "data.hold_out": Key(number(0, 0.9), required=False),
     "data.truncate_data": Key(FLAG, required=False),
     "arch.precision": Key(one_of("float32", "bfloat16", "auto"), required=False),
     "solver.head_weights": Key(list_of(number(0), 2, 2)),

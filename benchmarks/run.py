@@ -17,7 +17,7 @@ from benchmarks.peers import PEERS
 from tensorvision.errors import UserError
 from tensorvision.support import scripting
 
-AREAS = ("detection", "faces", "cars")
+AREAS = ("detection", "faces", "cars", "shipped")
 
 
 def _measure(area: str, row: str, setting: Setting) -> list[Result]:
@@ -47,9 +47,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", help=f"areas ({', '.join(AREAS)}) or AREA.ROW; default: all")
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds faces/ and KittiBox/")
     parser.add_argument("--weights", type=Path, required=True, help="a folder of face weights")
-    parser.add_argument(
-        "--peers-python", type=Path, help="the Python in which other MTCNN packages are installed"
-    )
+    parser.add_argument("--peers-python", type=Path, help="the Python in which the peers are installed")
     parser.add_argument(
         "--peers", nargs="+", choices=list(PEERS), default=list(PEERS), help="only these of them"
     )

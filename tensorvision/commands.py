@@ -44,12 +44,11 @@ def add_trust_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_training_flags(parser: argparse.ArgumentParser, hypes: str | None) -> None:
-    """Add the flags that say what to train and where. Without a default, ``--hypes`` is required."""
+def add_training_flags(parser: argparse.ArgumentParser, needs_hypes: bool) -> None:
+    """Add the flags that say what to train and where."""
     parser.add_argument(
         "--hypes",
-        default=hypes,
-        required=hypes is None,
+        required=needs_hypes,
         metavar="FILE",
         help="the settings; looked for from the current folder, then from KittiBox/",
     )
@@ -94,7 +93,7 @@ def changes_of(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _train() -> None:
     parser = new_parser("Train the model that a hypes file describes.")
-    add_training_flags(parser, hypes=None)
+    add_training_flags(parser, needs_hypes=True)
     arguments = parser.parse_args()
     set_up(arguments)
     from tensorvision.runs.new_runs import new_hypes

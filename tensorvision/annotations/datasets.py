@@ -37,6 +37,15 @@ def _find_part(path: Path, split: str, format: str | None) -> Part | None:
     return alone or other_part(found or Part(path, format), split)
 
 
+def find_part(path: Path, split: str, format: str | None = None) -> Part | None:
+    """Where a set has the labels of a split, if anywhere."""
+    if not path.exists():
+        raise UserError(f"{path}: no such file or folder")
+    if (whole := find_labels(path, format)) and whole.path.name == "label_2":
+        path = part_in(path, "train", ".txt") or path  # KittiBox's layout lists its parts.
+    return _find_part(path, split, format)
+
+
 def named_part(path: Path, split: str, format: str | None = None) -> Part:
     """What a path stands for when the user names it as this split: that part if it holds one, or else all of it."""
     part = _find_part(path, split, format)
@@ -81,11 +90,7 @@ def read_part(
     An undivided set is all `train`. Bad rows are added to `problems`; without it, the first is a UserError. The other
     parts hold no copies of training images, and their `class_names` begin with the training part's.
     """
-    if not (path := Path(path)).exists():
-        raise UserError(f"{path}: no such file or folder")
-    if (whole := find_labels(path, format)) and whole.path.name == "label_2":
-        path = part_in(path, "train", ".txt") or path  # KittiBox's layout lists its parts.
-    if (part := _find_part(path, split, format)) is None:
+    if (part := find_part(Path(path), split, format)) is None:
         return None
     dataset = read_labels(part, problems or Problems(strict=True), is_training=split == "train")
     with contextlib.suppress(UserError):  # A set may be there for scoring alone.

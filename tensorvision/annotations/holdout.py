@@ -31,16 +31,17 @@ def validation_images(faces: FaceSet, val: str) -> list[AnnotatedImage]:
         if found or not is_automatic:  # It may have held only copies of training images.
             return found
     images = faces.read_boxes(Problems())
-    # By name, so that the choice does not hang on the seed, and mostly stays when images are added.
-    ordered = sorted(
-        images, key=lambda image: hashlib.sha256(image.path.name.encode(errors="replace")).digest()
-    )
     count = min(len(images) // _SHARE, _MOST_HELD_OUT)
     if count and val == FOR_TUNING:
         count = max(count, _LEAST_FOR_TUNING, min(round(len(images) * _TUNING_SHARE), _ENOUGH_FOR_TUNING))
-    if held_out := ordered[:count]:
+    if held_out := shuffled_by_name(images)[:count]:
         logger.info("%d of the %s images are kept out for validation.", len(held_out), f"{len(images):,}")
     return held_out
+
+
+def shuffled_by_name(images: Sequence[AnnotatedImage]) -> list[AnnotatedImage]:
+    """An order that does not hang on the seed, and mostly stays when images are added."""
+    return sorted(images, key=lambda image: hashlib.sha256(image.path.name.encode(errors="replace")).digest())
 
 
 def without(images: Sequence[AnnotatedImage], held_out: Sequence[AnnotatedImage]) -> list[AnnotatedImage]:

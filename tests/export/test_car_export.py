@@ -8,7 +8,7 @@ import pytest
 from KittiBox.demonstration import draw_data_set
 from KittiBox.detector import CarDetector
 from KittiBox.export import export_run
-from KittiBox.inputs.samples import resize_for_net
+from KittiBox.inputs.resizing import resize_for_net
 from KittiBox.training import train
 from KittiBox.utils.stitching import stitch
 from tensorvision.errors import UserError
