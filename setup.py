@@ -7,8 +7,8 @@ PACKAGES = ("Detection", "KittiBox", "prepare_data", "tensorvision", "train_mode
 # The port relies on how TensorFlow builds its graphs, so a new series is tested before it is allowed.
 TENSORFLOW = ">=2.22,<2.23"
 HAS_CUDA = "sys_platform == 'linux' and platform_machine == 'x86_64'"  # No other wheel of TensorFlow has.
-EXPORT = ["ai-edge-litert>=2.4", "tf2onnx>=1.17"]
-TEST = [*EXPORT, "hypothesis>=6.150", "pytest>=9.0", "pytest-timeout>=2.4", "pytest-xdist>=3.8"]
+EXPORT = ["ai-edge-litert>=2.5", "tf2onnx>=1.17"]
+TEST = [*EXPORT, "hypothesis>=6.179", "pytest>=9.2", "pytest-timeout>=2.4", "pytest-xdist>=3.9"]
 
 setup(
     name="mtcnn-kittibox",
@@ -17,37 +17,37 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
-    python_requires=">=3.11",
+    python_requires=">=3.14",  # TensorFlow and ONNX Runtime have no wheels for 3.15.
     packages=find_packages(include=[pattern for name in PACKAGES for pattern in (name, f"{name}.*")]),
     package_data={
         "KittiBox": ["hypes/*.json", "released_plugins.txt", "pretrained/*.onnx*", "pretrained/*.md"]
     },
     install_requires=[
         "av>=19.2,<20",  # Each series changes how files are opened and errors are told.
-        "certifi>=2024.7.4",
-        "easydict>=1.13",
-        "filelock>=3.21",
-        "huggingface_hub>=1.0",
-        "loky>=3.5",
-        "matplotlib>=3.10",
-        "numpy>=2.1",
+        "certifi>=2026.10",
+        "easydict>=1.15",
+        "filelock>=4.7",
+        "huggingface_hub>=2.9",
+        "loky>=3.7",
+        "matplotlib>=3.11",
+        "numpy>=2.6",
         "onnx>=1.24",
         "onnxruntime>=1.32",
-        "opencv-python>=4.13.0.92",
-        "pillow>=12.0",
-        "pillow-heif>=1.9",
-        "platformdirs>=4.3",
-        "psutil>=7.0",
-        "pycocotools>=2.0.11",
+        "opencv-python>=5.1",
+        "pillow>=13.1",
+        "pillow-heif>=1.10",
+        "platformdirs>=4.16",
+        "psutil>=7.2",
+        "pycocotools>=2.0",
         "pyyaml>=6.0",
-        "requests>=2.32",
-        "safetensors>=0.5",
-        "scipy>=1.15",
+        "requests>=2.34",
+        "safetensors>=0.8",
+        "scipy>=1.18",
         "simplejpeg>=1.9",
         "tensorboard>=2.22",
         f"tensorflow{TENSORFLOW}",
-        "tf-slim>=1.1.0",
-        "tqdm>=4.67",
+        "tf-slim>=1.1",
+        "tqdm>=4.70",
     ],
     extras_require={
         "export": EXPORT,

@@ -13,7 +13,7 @@ __all__ = ["load_detector"]
 
 
 def load_detector(
-    weights: "PathLike" = "paper",
+    weights: PathLike = "paper",
     *,
     min_face_size: float = MIN_FACE_SIZE,
     scale_factor: float = SCALE_FACTOR,
@@ -25,7 +25,7 @@ def load_detector(
     largest_only: bool = False,
     threads: int | None = None,
     stretch: float | None = None,
-) -> "detector_module.MtcnnDetector":
+) -> detector_module.MtcnnDetector:
     """Return an `MtcnnDetector`. TensorFlow is imported only if the weights are checkpoints.
 
     Args:

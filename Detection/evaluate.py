@@ -102,7 +102,7 @@ def open_benchmark(arguments: argparse.Namespace) -> Any:
     return Landmarks(arguments.data, arguments.list, arguments.format)
 
 
-def check_outputs(arguments: argparse.Namespace, benchmark: Any) -> "OutputFolder | None":
+def check_outputs(arguments: argparse.Namespace, benchmark: Any) -> OutputFolder | None:
     """Refuse outputs that would replace an input or a file of the user's. Gives the submission's folder."""
     import numpy as np
 
@@ -127,7 +127,7 @@ def check_outputs(arguments: argparse.Namespace, benchmark: Any) -> "OutputFolde
     return folder
 
 
-def score_own_set(arguments: argparse.Namespace) -> "Score":
+def score_own_set(arguments: argparse.Namespace) -> Score:
     from Detection.scoring import own_set
     from Detection.scoring.benchmark import check_coverage
     from tensorvision.annotations import holdout
@@ -206,7 +206,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     publish(benchmark.score(detections), arguments)
 
 
-def publish(score: "Score", arguments: argparse.Namespace) -> None:
+def publish(score: Score, arguments: argparse.Namespace) -> None:
     from tensorvision.support.files import write_json
 
     logger.info(score.labels["title"])

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from Detection.MtcnnDetector import MtcnnDetector
 
 
-def find_faces(detector: "MtcnnDetector", crop_size: int, image: np.ndarray) -> Finding:
+def find_faces(detector: MtcnnDetector, crop_size: int, image: np.ndarray) -> Finding:
     boxes, landmarks = detector.detect(image)
     return Finding(
         {"faces": describe_faces(boxes, landmarks)},

@@ -1,7 +1,5 @@
 """The frames that the hypes name, from a list or annotations of any format. TensorFlow is not needed."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import os

@@ -1,7 +1,5 @@
 """What ``train.py`` does when there is no data: a short run on road scenes that are drawn here."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from pathlib import Path

@@ -79,7 +79,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def score(arguments: argparse.Namespace) -> "Scores | None":
+def score(arguments: argparse.Namespace) -> Scores | None:
     from KittiBox.evals.scores import FRAMES_WITH_RESULTS, frame_files, score_folders
 
     outputs = list(filter(None, (arguments.json, arguments.plot)))

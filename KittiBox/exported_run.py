@@ -1,7 +1,5 @@
 """A run that was exported to ONNX, as hypes and a function. TensorFlow is not needed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

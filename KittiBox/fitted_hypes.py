@@ -3,8 +3,6 @@
 An image's or an object's *side* is here the square root of its area, in pixels.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A trained run as a frozen model, ready for ``tensorvision.graphs.export``."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from KittiBox.decoder import any_size

@@ -1,7 +1,5 @@
 """From KITTI's two archives to the data folder that the hypes expect."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 import zipfile

@@ -1,7 +1,5 @@
 """A limit on the samples that training holds at once, so that a mistyped size is refused before any work."""
 
-from __future__ import annotations
-
 from KittiBox.settings import sample_size
 from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes

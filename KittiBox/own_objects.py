@@ -1,7 +1,5 @@
 """What ``train.py --data`` does: from a labelled set to the hypes of a run, or on with the run that it began."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil

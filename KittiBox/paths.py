@@ -1,7 +1,5 @@
 """Where KittiBox's scripts look for runs and data."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from KittiBox.pretrained import SHIPPED_MODEL

@@ -1,7 +1,5 @@
 """A KittiBox checkpoint beside the graph that the port builds from the same hypes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path

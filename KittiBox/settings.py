@@ -1,7 +1,5 @@
 """The keys of the hypes that KittiBox's plug-ins share: what each may be, and those that follow from others."""
 
-from __future__ import annotations
-
 import importlib
 
 from tensorvision.errors import UserError
@@ -149,7 +147,9 @@ def sample_size(hypes: Hypes) -> tuple[int, int]:
     whole_frame = hypes["image_width"], hypes["image_height"]
     size = lookup(hypes, "augment.crop", whole_frame)
     if size == "auto":
-        size = map(min, whole_frame, map(max, LEAST_CROP, hypes.get(OBJECT_SIZE, (0, 0))))
+        size = map(
+            min, whole_frame, map(max, LEAST_CROP, hypes.get(OBJECT_SIZE, (0, 0)), strict=True), strict=True
+        )
     width, height = size
     return int(width), int(height)
 

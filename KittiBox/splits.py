@@ -1,7 +1,5 @@
 """Which frames a list names, and the original's split of KITTI."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

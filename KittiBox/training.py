@@ -1,7 +1,5 @@
 """What ``train.py`` does, as a function."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from pathlib import Path

@@ -72,7 +72,7 @@ class Miner:
         candidates: Sequence[Weights],
         thresholds: Sequence[float] = THRESHOLDS,
         min_face: float = MIN_FACE,
-    ) -> "Miner":
+    ) -> Miner:
         """Take the first of the `candidates` that has weights for all the earlier nets."""
         from train_models.weights import find_weights
 
@@ -93,7 +93,7 @@ class Miner:
             f"or name --weights{''.join(causes[:1])}"
         )
 
-    def nets(self) -> list["NetWeights"]:
+    def nets(self) -> list[NetWeights]:
         from train_models.weights import load_weights
 
         return [load_weights(source, name) for name, source in self.sources.items()]

@@ -96,7 +96,7 @@ class PackFolder:
         sampled = (
             parallel_map(lambda index: sample(index, self._picture(self.images[index])), indices)
             if runs_nets
-            else map(sample, indices, self._pictures([self.images[index] for index in indices]))
+            else map(sample, indices, self._pictures([self.images[index] for index in indices]), strict=True)
         )
         results = iter(progress(sampled, description, len(indices), unit="image"))
         for pack in packs:

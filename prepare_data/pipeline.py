@@ -100,7 +100,7 @@ class Preparation:
         except OutOfDate:
             return None
 
-    def mined_by(self, weights: mining.Weights) -> "Preparation":
+    def mined_by(self, weights: mining.Weights) -> Preparation:
         """A copy with other default weights. It keeps the labels that have been read."""
         other = copy.copy(self)
         other.default_weights = [weights]

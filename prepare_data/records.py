@@ -115,7 +115,9 @@ class RecordFile:
                     )
                 lengths = np.fromiter(map(len, batch), np.int64) + HEADER_BYTES + FOOTER_BYTES
                 starts = position + np.cumsum(lengths) - lengths + HEADER_BYTES
-                chunks.append((starts + np.fromiter(map(bytes.find, batch, pixels), np.int64), *targets))
+                chunks.append(
+                    (starts + np.fromiter(map(bytes.find, batch, pixels, strict=True), np.int64), *targets)
+                )
                 position += int(lengths.sum())
         if position != self.path.stat().st_size:
             raise tf.errors.DataLossError(None, None, "bytes after the last whole record")

@@ -85,7 +85,7 @@ class SampleList:
     targets: np.ndarray
 
     @classmethod
-    def read(cls, path: Path, roots: Sequence[Path], problems: Problems) -> "SampleList":
+    def read(cls, path: Path, roots: Sequence[Path], problems: Problems) -> SampleList:
         """Parse a list, whose crops are looked for below `roots`."""
         numbers: dict[str, int] = {}
         widths = {FACE: 4, PART: 4, BACKGROUND: 0}

@@ -26,7 +26,7 @@ class Source:
     @classmethod
     def read(
         cls, reader: Callable[[Problems], list[AnnotatedImage]], held_out: Sequence[AnnotatedImage]
-    ) -> "Source":
+    ) -> Source:
         problems = Problems()
         images = holdout.without(reader(problems), held_out)
         return cls(images, images_fingerprint(images), problems)

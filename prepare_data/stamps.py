@@ -48,7 +48,7 @@ class Stamp:
         return work / "steps" / f"{step}.json"
 
     @classmethod
-    def read(cls, work: Path, step: str) -> "Stamp | None":
+    def read(cls, work: Path, step: str) -> Stamp | None:
         if not cls.path(work, step).is_file():
             return None
         content = read_versioned_json(cls.path(work, step), FORMAT_VERSION)

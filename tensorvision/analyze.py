@@ -1,7 +1,5 @@
 """Loading and evaluating a trained run. Follows ``analyze.py`` of TensorVision/TensorVision (MIT licence)."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from tensorvision.annotations.face_sets import FaceSet
 
 
-def inspect_face_set(faces: "FaceSet", sheet: Path | None = None, json_file: Path | None = None) -> int:
+def inspect_face_set(faces: FaceSet, sheet: Path | None = None, json_file: Path | None = None) -> int:
     """Report on a face set, its landmarks and its validation part. Without `classes`, on all of its classes."""
     from tensorvision.annotations.inspection import inspect
 

@@ -1,7 +1,5 @@
 """``tv-train``, ``tv-continue`` and ``tv-analyze``, and the flags that KittiBox's scripts share with them."""
 
-from __future__ import annotations
-
 import argparse
 import json
 from pathlib import Path

@@ -3,8 +3,6 @@
 Follows ``core.py`` of TensorVision/TensorVision (MIT licence).
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from pathlib import Path

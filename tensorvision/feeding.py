@@ -1,7 +1,5 @@
 """Threads that fill the input queues. If one fails, the run stops instead of waiting for data."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 import time
@@ -17,7 +15,7 @@ _SECONDS_TO_END = 3
 
 
 def start_feeding(
-    sess: tf.Session, queue: tf.QueueBase, samples: Generator[Sequence[np.ndarray], None, None]
+    sess: tf.Session, queue: tf.QueueBase, samples: Generator[Sequence[np.ndarray]]
 ) -> threading.Thread:
     """Enqueue the first sample now, and the others from a daemon thread until the queue or session closes."""
     placeholders = [tf.placeholder(*pair) for pair in zip(queue.dtypes, queue.shapes, strict=True)]
@@ -26,7 +24,7 @@ def start_feeding(
     def put(sample: Sequence[np.ndarray]) -> bool:
         try:
             sess.run(enqueue, dict(zip(placeholders, sample, strict=True)))
-        except (tf.errors.CancelledError, RuntimeError):  # the queue, or the session, has been closed
+        except tf.errors.CancelledError, RuntimeError:  # the queue, or the session, has been closed
             return False
         return True
 

@@ -1,7 +1,5 @@
 """Hypes, the JSON settings of a run: reading, merging and checking them."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import difflib

@@ -122,7 +122,7 @@ def _orientation(image: Image.Image) -> int:
         image.info["exif"] = exif
     try:
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, struct.error):
+    except SyntaxError, ValueError, struct.error:
         return 1  # Viewers too show a photo whose EXIF is broken.
     return int(orientation) if orientation in range(1, 9) else 1
 

@@ -1,7 +1,5 @@
 """Variables that start from a weights file, without the weights becoming constants of the graph."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

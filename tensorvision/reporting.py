@@ -1,7 +1,5 @@
 """A run's reports: the log lines, TensorBoard's events and the evaluation's pictures."""
 
-from __future__ import annotations
-
 import io
 import itertools
 import logging

@@ -1,7 +1,5 @@
 """The steps at which a run logs, writes summaries, evaluates and saves."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass

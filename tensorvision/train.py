@@ -1,7 +1,5 @@
 """Starting and continuing a run. Follows ``train.py`` of TensorVision/TensorVision (MIT licence)."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import logging

@@ -1,7 +1,5 @@
 """The names of ``utils.py`` in TensorVision/TensorVision (MIT licence), for users' scripts and plug-ins."""
 
-from __future__ import annotations
-
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 

@@ -18,15 +18,15 @@ class Candidates:
     shapes: np.ndarray
 
     @classmethod
-    def none(cls, detector: object) -> "Candidates":
+    def none(cls, detector: object) -> Candidates:
         """No candidates, with as many landmarks as `detector` gives."""
         landmarks = getattr(getattr(detector, "net", None), "landmarks", FACE_LANDMARKS)
         return cls(np.empty((0, 4)), np.empty(0), np.empty((0, 4)), np.empty((0, 2 * landmarks)))
 
-    def __getitem__(self, rows: np.ndarray) -> "Candidates":
+    def __getitem__(self, rows: np.ndarray) -> Candidates:
         return Candidates(self.windows[rows], self.scores[rows], self.offsets[rows], self.shapes[rows])
 
-    def suppressed(self, threshold: float) -> "Candidates":
+    def suppressed(self, threshold: float) -> Candidates:
         """Those left by non-maximum suppression of the windows, best first."""
         return self[suppress(self.windows, self.scores, threshold)]
 

@@ -31,4 +31,4 @@ def _cut(pixels: int, longest: int, span: int, stride: int) -> list[slice]:
     count = min(math.ceil(pixels / longest), windows)
     starts = [windows * part // count * stride for part in range(count)]
     stops = [start - stride + span for start in starts[1:]]
-    return list(map(slice, starts, [*stops, pixels]))
+    return list(map(slice, starts, [*stops, pixels], strict=True))

@@ -6,12 +6,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from tensorvision.support.parallel import core_count
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _helpers: ThreadPoolExecutor  # Lasting threads, since each image hands out work several times.
 _detecting: dict[int, int] = {}  # For each thread that is detecting, how many it may use.
@@ -41,7 +38,7 @@ def occupying_a_core(threads: int | None = None) -> Iterator[None]:
         _detecting.pop(threading.get_ident(), None)
 
 
-def share_out(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def share_out[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[function(item) for item in items]`, on the calling thread and on any core that is idle."""
     waiting = deque(enumerate(items))
     results: dict[int, Result] = {}

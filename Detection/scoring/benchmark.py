@@ -48,7 +48,7 @@ class Benchmark(Protocol):
 
 
 def detect_images(
-    detector: "MtcnnDetector", benchmark: Benchmark, shard: Shard = WHOLE
+    detector: MtcnnDetector, benchmark: Benchmark, shard: Shard = WHOLE
 ) -> dict[str, np.ndarray]:
     """The detections on a benchmark's images. One that cannot be read or is too large is reported and left out."""
 

@@ -27,11 +27,11 @@ class GroundTruth:
     ignored: np.ndarray
 
     @classmethod
-    def of(cls, image: AnnotatedImage) -> "GroundTruth":
+    def of(cls, image: AnnotatedImage) -> GroundTruth:
         kinds = ([label.box for label in image.labels if label.ignored == kind] for kind in (False, True))
         return cls(*(np.reshape(boxes, (-1, 4)).astype(float) for boxes in kinds))
 
-    def ignoring_under(self, side: float) -> "GroundTruth":
+    def ignoring_under(self, side: float) -> GroundTruth:
         """A copy in which the objects whose longer side is under `side` are ignored regions."""
         small = longer_sides(self.objects) < side
         return GroundTruth(self.objects[~small], np.vstack([self.ignored, self.objects[small]]))
@@ -52,7 +52,7 @@ class Matches:
     found_at: np.ndarray  # Of each object: the score of its true positive, or -inf if it was missed.
 
     @classmethod
-    def of(cls, truth: GroundTruth, boxes: np.ndarray) -> "Matches":
+    def of(cls, truth: GroundTruth, boxes: np.ndarray) -> Matches:
         """As in Pascal VOC: a detection belongs to the object that it overlaps most, and only the first is true."""
         boxes = boxes[np.argsort(-boxes[:, 4], kind="stable"), :5]
         status, found_at = np.full(len(boxes), FALSE_POSITIVE), np.full(len(truth.objects), -np.inf)

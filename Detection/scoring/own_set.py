@@ -29,14 +29,14 @@ _LABEL_COLOUR, _FOUND_COLOUR, _MISTAKE_COLOUR = (255, 160, 0), (80, 220, 60), (0
 logger = logging.getLogger(__name__)
 
 
-def stage_boxes(detector: "MtcnnDetector", stage: int, pixels: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+def stage_boxes(detector: MtcnnDetector, stage: int, pixels: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     """The N×5 boxes of one stage, from those of the stage before."""
     if stage == 0:
         return detector.detect_pnet(pixels)[1]
     return (detector.detect_rnet, detector.detect_onet)[stage - 1](pixels, earlier)[1]
 
 
-def every_stage(detector: "MtcnnDetector", depth: int, pixels: np.ndarray) -> list[np.ndarray]:
+def every_stage(detector: MtcnnDetector, depth: int, pixels: np.ndarray) -> list[np.ndarray]:
     """The N×5 boxes that each of the first `depth` nets passes on."""
     boxes = [np.empty((0, 5))]
     for stage in range(depth):
@@ -54,7 +54,7 @@ class ImageResult:
 
 
 def run_on(
-    detector: "MtcnnDetector", depth: int, images: Sequence[AnnotatedImage], framed: bool
+    detector: MtcnnDetector, depth: int, images: Sequence[AnnotatedImage], framed: bool
 ) -> list[ImageResult]:
     """Detect in each image, and leave out those that cannot be read.
 

@@ -4,8 +4,6 @@
 variables, and each export compares the two.
 """
 
-from __future__ import annotations
-
 from KittiBox.decoder.fastBox import REZOOM_CHANNELS
 from KittiBox.utils.rezoom import STRIDE
 from tensorvision.hypes import Hypes

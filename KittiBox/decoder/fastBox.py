@@ -5,8 +5,6 @@ columns, and a box is ``dx, dy, w, h`` in pixels from its cell's centre. The ord
 their names, which are public.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -4,8 +4,6 @@ The original has no such file. The pyramid is from Lin et al. (2017), the distan
 al. (2019), the box loss from Rezatofighi et al. (2019) and the score's loss from Li et al. (2020).
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What KittiBox's encoders have in common: the type they compute in, and the dict they return."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from tensorvision.hypes import Hypes, lookup

@@ -3,8 +3,6 @@
 Follows ``encoder/resnet.py`` of MarvinTeichmann/KittiBox (MIT licence).
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 from pathlib import Path

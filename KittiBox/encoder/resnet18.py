@@ -3,8 +3,6 @@
 Batch norm is frozen and folded into the kernels, so a batch may be small and inference does the same as training.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

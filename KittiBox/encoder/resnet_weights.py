@@ -1,7 +1,5 @@
 """A ResNet's ImageNet weights: the user's ``ResNet-L<layers>.ckpt``, or else torchvision's ResNet-50."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """A five-layer encoder for the demonstration and for trying things out. The original has no such file."""
 
-from __future__ import annotations
-
 from KittiBox.plugin import Hypes, compute_type, feature_dict, tf
 
 LAYERS = ((16, 3), (32, 3), (32, 3), (64, 5), (128, 5))  # channels and kernel side; each has stride 2

@@ -1,7 +1,5 @@
 """ImageNet weights from torchvision, as timm publishes them on Hugging Face. PyTorch is not needed."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The VGG16 encoder. Follows ``encoder/vgg.py`` of MarvinTeichmann/KittiBox (MIT licence)."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 

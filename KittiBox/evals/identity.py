@@ -1,7 +1,5 @@
 """Digests that tell whether shards are of one job, and whether two evaluations are of one validation set."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 from collections.abc import Sequence

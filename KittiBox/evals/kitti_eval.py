@@ -3,8 +3,6 @@
 Follows ``evals/kitti_eval.py`` of MarvinTeichmann/KittiBox (MIT licence).
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

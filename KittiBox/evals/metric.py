@@ -3,8 +3,6 @@
 Follows the evaluator bundled with MarvinTeichmann/KittiBox, ``submodules/KittiObjective2``.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """KITTI result files: writing detections, and reading results and labels for the metric."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What shows whether a run learns, besides its scores: the validation loss, and pictures of the worst frames."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any

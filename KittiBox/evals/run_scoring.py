@@ -1,7 +1,5 @@
 """What ``evaluate.py`` does with a run: its analysis, a whole list, a shard of one, or a submission."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

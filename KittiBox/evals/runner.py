@@ -1,7 +1,5 @@
 """Running a detector over image files, into a folder of KITTI result files."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext

@@ -1,7 +1,5 @@
 """The scores of a set of frames: computing them for each class, and their text, files and plots."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What ``kitti_eval.py`` reports during training: KITTI's scores, the speed, the loss and pictures."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 from collections.abc import Sequence

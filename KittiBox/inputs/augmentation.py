@@ -1,7 +1,5 @@
 """Random views of a frame, as the hypes' ``augment`` section describes them. The original has no such file."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import cv2

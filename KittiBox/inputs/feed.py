@@ -1,7 +1,5 @@
 """From the hypes' training set to a queue: checking it, and the threads that make and enqueue its samples."""
 
-from __future__ import annotations
-
 import dataclasses
 import logging
 import threading

@@ -1,7 +1,5 @@
 """The grid of cells, and boxes as FastBox's targets on it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

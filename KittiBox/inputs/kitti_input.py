@@ -3,8 +3,6 @@
 Follows ``inputs/kitti_input.py`` of MarvinTeichmann/KittiBox (MIT licence).
 """
 
-from __future__ import annotations
-
 import threading
 
 from KittiBox.plugin import (

@@ -1,7 +1,5 @@
 """The size at which the net sees an image, for training and detection alike."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 from PIL import Image

@@ -1,7 +1,5 @@
 """Training samples, in an order that follows from the seed and the step alone."""
 
-from __future__ import annotations
-
 import functools
 import logging
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Running averages of the weights: training moves the weights themselves, and inference reads their averages."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tensorvision.errors import UserError

@@ -3,8 +3,6 @@
 Follows ``optimizer/generic_optimizer.py`` of MarvinTeichmann/KittiBox (MIT licence).
 """
 
-from __future__ import annotations
-
 import bisect
 import math
 

@@ -4,8 +4,6 @@ A kernel moves along its momentum with all singular values made about equal. Fol
 a scale of its own, so each moves in proportion to the size that it started with. Biases move as in Adam.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """A picture of a class map. Follows ``utils.py`` of MarvinTeichmann/tensorflow-fcn (MIT licence)."""
 
-from __future__ import annotations
-
 import numpy as np
 
 

@@ -1,7 +1,5 @@
 """VGG16's ImageNet weights, from a ``vgg16.npy`` or else from torchvision's, in the layout of the former."""
 
-from __future__ import annotations
-
 import logging
 import pickle
 from pathlib import Path

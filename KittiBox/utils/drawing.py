@@ -1,7 +1,5 @@
 """Boxes and grid cells drawn on RGB images."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A box by its centre, as in ``utils/rect.py`` of MarvinTeichmann/KittiBox (MIT licence)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,8 +4,6 @@ Follows ``bilinear_select`` and ``interp`` of the original's ``utils/train_utils
 op: the repeated slices are part of the recorded graph.
 """
 
-from __future__ import annotations
-
 from KittiBox.inputs.grid import cell_centres
 from tensorvision.hypes import Hypes
 from tensorvision.tf1 import tf

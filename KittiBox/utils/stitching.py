@@ -4,8 +4,6 @@ Follows ``utils/stitch_rects.cpp`` of MarvinTeichmann/KittiBox (MIT licence). It
 comparisons are kept, since they define the detector's scores.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

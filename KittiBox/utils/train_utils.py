@@ -3,8 +3,6 @@
 Follows ``utils/train_utils.py`` of MarvinTeichmann/KittiBox (MIT licence).
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From one box in every cell to one for every object, to a fraction of a pixel. The original has no such file."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tensorvision.support.boxes import paired_iou

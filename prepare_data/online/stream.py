@@ -177,7 +177,7 @@ class OnlineBatches:
         self._chunks: dict[int, Future[dict[int, np.ndarray]]] = {}
         self._maker, self._lock = ThreadPoolExecutor(1, "online samples"), threading.Lock()
 
-    def __enter__(self) -> "OnlineBatches":
+    def __enter__(self) -> OnlineBatches:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -26,7 +26,7 @@ def add_face_set_arguments(parser: argparse.ArgumentParser) -> None:
     add("--classes", nargs="+", default=[], metavar="NAME", help="the classes to detect, as one")
 
 
-def face_set_from(arguments: argparse.Namespace) -> "FaceSet":
+def face_set_from(arguments: argparse.Namespace) -> FaceSet:
     """The set that the options name. Whatever was named must exist; the default folder need not."""
     from tensorvision.annotations.face_sets import FaceSet
 

@@ -44,7 +44,7 @@ class FaceSet:
     format: str | None = None
     every_class: bool = False
     part: Part | None = None
-    training: "FaceSet | None" = field(default=None, repr=False)
+    training: FaceSet | None = field(default=None, repr=False)
     _box_problems: Problems = field(default_factory=Problems, init=False, repr=False, compare=False)
     _landmark_problems: Problems = field(default_factory=Problems, init=False, repr=False, compare=False)
 
@@ -73,7 +73,7 @@ class FaceSet:
         usual = "wider_face_train_bbx_gt.txt, Annotations/, annotations.json or data.yaml"
         return f"{self.folder}: holds no {what} under a usual name, such as {usual}; give --annotations"
 
-    def validation_part(self) -> "FaceSet | None":
+    def validation_part(self) -> FaceSet | None:
         """The set's own validation part, unless that is WIDER's official one, which nothing may be chosen on."""
         part = other_part(self._part, "val") if self._part and not self.training else None
         if part is None or part.path.name == "label.txt":
@@ -84,7 +84,7 @@ class FaceSet:
         images = images or (self.images if part.split == "val" else None)
         return replace(self, annotations=part.path, images=images, landmarks=None, part=part, training=self)
 
-    def at(self, path: Path) -> "FaceSet":
+    def at(self, path: Path) -> FaceSet:
         """The validation set that a data folder or annotations name: their validation part, or else all of them."""
         if not (path := Path(path)).exists():
             raise UserError(f"{path}: no such file or folder (--val)")

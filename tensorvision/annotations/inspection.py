@@ -57,7 +57,7 @@ def _describe(title: str, images: Sequence[AnnotatedImage], net_size: tuple[int,
 def _holds_other_data(path: Path) -> bool:
     try:
         return path.is_file() and not {"images", "problems"} <= set(read_json(path))
-    except (UserError, TypeError):
+    except UserError, TypeError:
         return True
 
 

@@ -103,7 +103,7 @@ class Problems:
             self.lines.append(line)
 
     @contextlib.contextmanager
-    def including(self, others: "Problems") -> Iterator[None]:
+    def including(self, others: Problems) -> Iterator[None]:
         """Add what the block adds to `others`, also if it ends in a refusal."""
         try:
             yield

@@ -9,13 +9,11 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
 
 from tensorvision.errors import UserError
 from tensorvision.images import IMAGE_SUFFIXES
 from tensorvision.support.files import PathLike, read_text
 
-Item = TypeVar("Item")
 
 UNKNOWN_ROW = "this row is in no known format; it may be a header, a comment or CSV"
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
@@ -33,7 +31,7 @@ def read_rows(path: PathLike, needs_any: bool = False) -> list[tuple[str, str]]:
     return rows
 
 
-def probed(items: Sequence[Item], count: int = 20) -> Sequence[Item]:
+def probed[Item](items: Sequence[Item], count: int = 20) -> Sequence[Item]:
     """At most `count` items, from all over a sequence."""
     return items if len(items) <= count else [items[step * len(items) // count] for step in range(count)]
 
@@ -71,7 +69,7 @@ def numbers(fields: Iterable[object]) -> tuple[float, ...]:
     for text in fields:
         try:
             values.append(float(text))  # type: ignore[arg-type]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             values.append(math.nan)
         if not math.isfinite(values[-1]):
             raise ValueError(f"{text!r} is not a number")

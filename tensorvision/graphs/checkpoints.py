@@ -128,7 +128,7 @@ def readable_prefix(prefix: PathLike) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def _reader(prefix: PathLike) -> Iterator["tf.train.CheckpointReader"]:
+def _reader(prefix: PathLike) -> Iterator[tf.train.CheckpointReader]:
     with readable_prefix(prefix) as readable:
         try:
             reader = tf.train.NewCheckpointReader(readable)

@@ -45,7 +45,7 @@ class Sample:
     rounding: float
 
     @classmethod
-    def record(cls, checkpoint: Runner, inputs: np.ndarray) -> "Sample":
+    def record(cls, checkpoint: Runner, inputs: np.ndarray) -> Sample:
         outputs = checkpoint(inputs)
         nudged = checkpoint(np.nextafter(inputs, np.float32(np.inf)))
         return cls(inputs, outputs, largest_error(nudged, outputs))
@@ -119,7 +119,7 @@ def check_destination(path: PathLike, file_format: str, named: bool = False) -> 
 def _earlier_description(path: Path, file_format: str) -> dict[str, Any] | None:
     try:
         content = read_json(path)
-    except (UserError, FileNotFoundError):
+    except UserError, FileNotFoundError:
         return None
     is_description = isinstance(content, dict) and {"format_version", "largest_error"} <= content.keys()
     return content if is_description and content.get("format") == file_format else None

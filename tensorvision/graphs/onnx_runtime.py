@@ -21,7 +21,7 @@ finally:
         del os.environ["ORT_DISABLE_TELEMETRY"]
 
 
-_with_threads: "weakref.WeakSet[onnxruntime.InferenceSession]" = weakref.WeakSet()
+_with_threads: weakref.WeakSet[onnxruntime.InferenceSession] = weakref.WeakSet()
 
 
 def _never_free_inherited_sessions() -> None:

@@ -4,8 +4,6 @@ TensorFlow's random ops keep a counter that no checkpoint holds, so a resumed ru
 masks and colours than an unbroken one. Feeding those ops' outputs avoids that and leaves the graph as it is.
 """
 
-from __future__ import annotations
-
 import zlib
 from typing import Any
 

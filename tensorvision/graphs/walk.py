@@ -1,7 +1,5 @@
 """The ops and variables that tensors depend on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tensorvision.tf1 import tf

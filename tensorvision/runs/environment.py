@@ -1,7 +1,5 @@
 """The ``TV_*`` environment variables."""
 
-from __future__ import annotations
-
 import logging
 import os
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Training on a frozen encoder, which then needs to see each picture only once."""
 
-from __future__ import annotations
-
 import hashlib
 from typing import Any
 

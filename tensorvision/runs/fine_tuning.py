@@ -1,7 +1,5 @@
 """Starting a new run from the weights of an earlier one."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """What hangs on the steps of a plug-in task: the log, the summaries, and the evaluation with its pictures."""
 
-from __future__ import annotations
-
 import logging
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a run's weights and scores follow from, apart from where its files are kept."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

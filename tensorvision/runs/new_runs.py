@@ -1,7 +1,5 @@
 """A new run's hypes, and the names of its folders. TensorFlow is not needed."""
 
-from __future__ import annotations
-
 import logging
 import re
 import time

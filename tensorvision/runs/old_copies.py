@@ -1,7 +1,5 @@
 """Telling, without running it, whether a plug-in in a run of the original KittiBox has been converted."""
 
-from __future__ import annotations
-
 import ast
 import enum
 import re
@@ -31,7 +29,7 @@ def kind_of(copy: Path) -> Copy:
         return Copy.CONVERTED
     try:
         nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return Copy.OUTDATED
     used = _imported_names_used(nodes)
     if any(map(_is_gone, used)):

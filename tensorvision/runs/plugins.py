@@ -1,7 +1,5 @@
 """Finding, loading and checking the five plug-in modules that the hypes name."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib.abc
 import importlib.machinery

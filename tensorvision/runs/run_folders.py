@@ -1,7 +1,5 @@
 """Making the folder of a new run."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import re

@@ -1,7 +1,5 @@
 """The ``tf.app.flags`` through which scripts of the original steer TensorVision. The port's commands have none."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

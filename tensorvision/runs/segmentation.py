@@ -3,8 +3,6 @@
 Follows ``utils.py`` and ``analyze.py`` of TensorVision/TensorVision (MIT licence).
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path

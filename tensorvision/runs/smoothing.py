@@ -1,7 +1,5 @@
 """Running averages of lists of logged figures."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Sequence
 

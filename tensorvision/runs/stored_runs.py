@@ -1,7 +1,5 @@
 """Opening a run again, wherever it has been moved, without running a stranger's code."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Mapping

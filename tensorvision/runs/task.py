@@ -1,7 +1,5 @@
 """The plug-ins' graph as a task for the training loop, and where its checkpoints go."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable
 from pathlib import Path

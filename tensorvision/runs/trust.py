@@ -1,7 +1,5 @@
 """Whose code a run holds: stock plug-ins, this user's own, or a stranger's."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import logging

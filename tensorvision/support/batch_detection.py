@@ -111,9 +111,7 @@ def _lines_to(path: PathLike | None, is_followed: bool) -> Iterator[TextIO | Non
         raise stop
 
 
-def _records(
-    examine: Examiner, jobs: Sequence[Job], threads: int | None
-) -> Generator[tuple[Job, Record], None, None]:
+def _records(examine: Examiner, jobs: Sequence[Job], threads: int | None) -> Generator[tuple[Job, Record]]:
     def of_image(job: Job) -> list[tuple[Job, Record]]:
         return list(_until_failure(job, _image_records(examine, job)))
 
@@ -126,7 +124,7 @@ def _records(
                 yield from records
 
 
-def _until_failure(job: Job, records: Generator[Record, None, None]) -> Iterator[tuple[Job, Record]]:
+def _until_failure(job: Job, records: Generator[Record]) -> Iterator[tuple[Job, Record]]:
     try:
         with contextlib.closing(records):
             for record in records:
@@ -143,7 +141,7 @@ def _until_failure(job: Job, records: Generator[Record, None, None]) -> Iterator
         yield job, {"error": cause.removeprefix(f"{job.file.name}: ")}
 
 
-def _image_records(examine: Examiner, job: Job) -> Generator[Record, None, None]:
+def _image_records(examine: Examiner, job: Job) -> Generator[Record]:
     if job.file.problem:
         raise UserError(job.file.problem)
     for number, pixels in read_pages(job.file.path):
@@ -155,7 +153,7 @@ def _image_records(examine: Examiner, job: Job) -> Generator[Record, None, None]
         yield finding.fields if number is None else {"frame": number, **finding.fields}
 
 
-def _video_records(examine: Examiner, job: Job, threads: int | None) -> Generator[Record, None, None]:
+def _video_records(examine: Examiner, job: Job, threads: int | None) -> Generator[Record]:
     def work(frame: Frame) -> tuple[Frame, Finding, np.ndarray | None]:
         finding = examine(frame.pixels)
         if job.crops:

@@ -48,7 +48,7 @@ def log_to_console(timed: bool = False, beside_results: bool = False) -> None:
 
 def progress(
     iterable: Iterable[Any] | None = None, description: str = "", total: int | None = None, **options: Any
-) -> "tqdm":
+) -> tqdm:
     """A tqdm bar on standard error. It appears after a second, and redraws seldom if it goes to a file."""
     from tqdm import tqdm
 

@@ -46,7 +46,7 @@ class Drawing:
     source: Source | None = None
 
     @classmethod
-    def reserve(cls, folder: OutputFolder, wanted: Path, source: Source) -> "Drawing":
+    def reserve(cls, folder: OutputFolder, wanted: Path, source: Source) -> Drawing:
         return cls(folder, folder.reserve(wanted, source), source)
 
     @property

@@ -60,7 +60,7 @@ def _is_whole(path: Path, sha256: str | None) -> bool:
     return path.is_file() and (not sha256 or file_digest(path) == sha256.lower())
 
 
-def _validator(response: "requests.Response") -> str | None:
+def _validator(response: requests.Response) -> str | None:
     """What identifies this version of the file in `If-Range`: a strong ETag, or else its date."""
     tag = response.headers.get("ETag", "")
     return tag if tag.startswith('"') else response.headers.get("Last-Modified")
@@ -135,7 +135,7 @@ class _Download:
         with self._get({}) as response:
             return self._receive_whole(response)
 
-    def _get(self, headers: dict[str, str]) -> "requests.Response":
+    def _get(self, headers: dict[str, str]) -> requests.Response:
         import requests
 
         headers = {"Accept-Encoding": "identity", **headers}
@@ -145,7 +145,7 @@ class _Download:
         link = urlsplit(self._url)  # A signed link's query changes from day to day.
         return fingerprint(link.hostname, link.path, self._sha256)
 
-    def _continues(self, response: "requests.Response", start: int, note: dict[str, Any]) -> bool:
+    def _continues(self, response: requests.Response, start: int, note: dict[str, Any]) -> bool:
         """Whether a partial response is the rest of the file that the note describes."""
         span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
         if not span or (int(span[1]), int(span[2]), self._source()) != (start, note["size"], note["source"]):
@@ -153,7 +153,7 @@ class _Download:
         # A server that has checked If-Range may leave Last-Modified out (RFC 9110, 15.3.7). Some never check it.
         return _validator(response) in (None, note["validator"])
 
-    def _receive_whole(self, response: "requests.Response") -> None:
+    def _receive_whole(self, response: requests.Response) -> None:
         response.raise_for_status()
         length = response.headers.get("Content-Length", "")
         is_plain = response.headers.get("Content-Encoding", "identity") == "identity"
@@ -167,7 +167,7 @@ class _Download:
             write_json(self._note, {"source": self._source(), "validator": validator, "size": size})
         self._receive(response, 0, size)
 
-    def _receive(self, response: "requests.Response", start: int, size: int | None) -> None:
+    def _receive(self, response: requests.Response, start: int, size: int | None) -> None:
         import requests
 
         with (

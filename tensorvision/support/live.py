@@ -6,11 +6,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator
-from typing import Generic, TypeVar
 
 from tensorvision.support.parallel import reading_thread
 
-Item = TypeVar("Item")
 
 ALLOWED_LAG = 0.5  # Seconds. One slow frame, such as the first, costs no others.
 _READ_AHEAD = 4  # Items that are not yet due. The rest of a burst waits undecoded.
@@ -18,9 +16,7 @@ _LONGEST_STEP = 5.0  # Seconds. A longer gap between two items is a jump of thei
 _CLOSING_SECONDS = 1.0
 
 
-def keep_up(
-    items: Generator[Item, None, None], clock: Callable[[Item], float] | None
-) -> Generator[Item, None, None]:
+def keep_up[Item](items: Generator[Item], clock: Callable[[Item], float] | None) -> Generator[Item]:
     """The items in order, each as soon as it is there. `clock` gives an item's time; without one none is dropped.
 
     An item is due when a player would show it: on its arrival, or in a burst as long after the one before as the
@@ -47,7 +43,7 @@ def keep_up(
         yield from backlog.drain()
 
 
-class _Backlog(Generic[Item]):
+class _Backlog[Item]:
     """The items that wait for the consumer, each with the time when it is due."""
 
     def __init__(self) -> None:
@@ -71,7 +67,7 @@ class _Backlog(Generic[Item]):
             self._has_ended, self._error = True, error
             self._changed.notify_all()
 
-    def drain(self) -> Generator[Item, None, None]:
+    def drain(self) -> Generator[Item]:
         while True:
             with self._changed:
                 if not self._waiting or self._waiting[0][0] > time.monotonic():

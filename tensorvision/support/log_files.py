@@ -1,7 +1,5 @@
 """The files that a run's log goes to."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import logging.handlers

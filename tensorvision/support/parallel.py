@@ -7,12 +7,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Seconds. Too short to hold a caller up, and enough for a camera, which must not be released in the middle of a read.
 _READER_PATIENCE = 0.1
@@ -24,12 +22,12 @@ def core_count() -> int:
     return int(loky.cpu_count())
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> Generator[Result, None, None]:
-    """Like `map`, on threads. Unlike `Executor.map` it reads only a little ahead, so memory stays bounded.
+) -> Generator[Result]:
+    """Like `map`, on threads. It reads only a little ahead, so memory stays bounded.
 
-    If `items` fails, the results of the earlier ones come first.
+    If `items` fails, the results of the earlier ones come first, which `Executor.map` would lose.
     """
     threads = threads or core_count()
     pending: deque[Future[Result]] = deque()
@@ -45,9 +43,9 @@ def parallel_map(
         pool.shutdown(cancel_futures=True)
 
 
-def prompt_map(
+def prompt_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """`parallel_map` that gives each result as soon as it is ready, because another thread waits for `items`."""
     threads = threads or core_count()
     room = threading.Semaphore(2 * threads)
@@ -93,7 +91,7 @@ def reading_thread(
         reader.join(patience)
 
 
-def _submitted(
+def _submitted[Item, Result](
     pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Future[Result]]:
     try:

@@ -5,11 +5,9 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from tensorvision.errors import UserError
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Shard:
     count: int = 1
 
     @classmethod
-    def parse(cls, text: str) -> "Shard":
+    def parse(cls, text: str) -> Shard:
         """The argparse type of `--shard I/N`."""
         index, _, count = text.partition("/")
         if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
@@ -29,7 +27,7 @@ class Shard:
             )
         return cls(int(index), int(count))
 
-    def select(self, items: Sequence[Item]) -> Sequence[Item]:
+    def select[Item](self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.index :: self.count]
 
     def __str__(self) -> str:

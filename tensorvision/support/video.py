@@ -48,7 +48,7 @@ class Video:
     A live source goes on whether or not it is read.
     """
 
-    frames: Generator[Frame, None, None]
+    frames: Generator[Frame]
     rate: Fraction
     is_live: bool = False
 
@@ -84,7 +84,7 @@ def _open(address: str, name: str, is_address: bool) -> Video:
                 container = open_address(av, address, STREAM_TIMEOUT, log)
             else:
                 container = av.open(address, container_options=_FILE_OPTIONS)
-    except (av.InvalidDataError, av.EOFError):
+    except av.InvalidDataError, av.EOFError:
         raise UserError(f"{name}: not a video that can be read, or cut short") from None
     except (av.FFmpegError, StreamError) as error:
         raise UserError(f"{name}: {_cause(error)}") from None
@@ -138,7 +138,7 @@ class _Decoder:
         if not self._is_live:  # A stream is joined in the middle, and may lose packets.
             self._damage = self._damage or damage
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         count, start, seconds = 0, None, 0.0
         # One converter for all frames, since setting it up costs more than using it.
         converter = self._av.video.reformatter.VideoReformatter()
@@ -221,7 +221,7 @@ def open_camera(number: int, name: str) -> Video:
     if not camera.isOpened():
         raise UserError(f"{name}: is neither a file nor a camera that can be opened")
 
-    def frames() -> Generator[Frame, None, None]:
+    def frames() -> Generator[Frame]:
         start = None
         try:
             for count in itertools.count():

@@ -23,7 +23,7 @@ def _nvidia_gpus() -> list[str]:
         return []
     try:
         listing = subprocess.run([tool, "-L"], capture_output=True, text=True, errors="replace", timeout=20)
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return []
     return [line.partition(" (UUID")[0] for line in listing.stdout.splitlines() if line.startswith("GPU ")]
 

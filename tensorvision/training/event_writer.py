@@ -13,7 +13,7 @@ from tensorvision.support.files import PathLike
 from tensorvision.tf1 import tf
 
 
-def open_events(folder: PathLike, graph: tf.Graph) -> "tf.summary.FileWriter | None":
+def open_events(folder: PathLike, graph: tf.Graph) -> tf.summary.FileWriter | None:
     """A writer whose file begins with the graph as it is now. Only the chief gets one."""
     if not current_cluster().is_chief:
         return None
@@ -41,7 +41,7 @@ def flush_events(writer: tf.summary.FileWriter) -> None:
 
 
 @contextlib.contextmanager
-def recording(writer: "tf.summary.FileWriter | None", first_step: int) -> Iterator[None]:
+def recording(writer: tf.summary.FileWriter | None, first_step: int) -> Iterator[None]:
     """Keep a writer open for the block. TensorBoard drops what a killed run wrote from `first_step` on."""
     if writer is None:
         yield

@@ -98,7 +98,7 @@ def run_loop(
     task: Task,
     store: CheckpointStore,
     hooks: Sequence[Hook],
-    writer: "tf.summary.FileWriter | None",
+    writer: tf.summary.FileWriter | None,
     done: int,
 ) -> None:
     """Train from `done` steps to the last. Whatever stops the run, its progress is saved, unless it has diverged."""
@@ -129,7 +129,7 @@ class _Loop:
         task: Task,
         store: CheckpointStore,
         hooks: Sequence[Hook],
-        writer: "tf.summary.FileWriter | None",
+        writer: tf.summary.FileWriter | None,
         done: int,
     ) -> None:
         self._task, self._store, self._hooks, self._writer = task, store, hooks, writer

@@ -114,7 +114,7 @@ class Architecture:
             pixels = side_after(layer, pixels)
         return pixels
 
-    def resized(self, width_factor: float = 1.0, landmarks: int | None = None) -> "Architecture":
+    def resized(self, width_factor: float = 1.0, landmarks: int | None = None) -> Architecture:
         """The same net with `width_factor` times the channels in each layer, and this many landmarks."""
 
         def width(layer: Conv | Dense) -> int:
@@ -129,7 +129,7 @@ class Architecture:
             landmarks=self.landmarks if landmarks is None else landmarks,
         )
 
-    def with_dense_prelu(self) -> "Architecture":
+    def with_dense_prelu(self) -> Architecture:
         """The same net with a PReLU on its dense layers, as the paper's nets have."""
         return replace(
             self, dense=self.dense and tuple(replace(each, activation="prelu") for each in self.dense)

@@ -32,7 +32,7 @@ class DetectorSettings:
     stretch: float = 1.0
 
     @classmethod
-    def read(cls, folder: Path) -> "DetectorSettings":
+    def read(cls, folder: Path) -> DetectorSettings:
         if not (folder / FILE_NAME).is_file():
             return cls()
         stored = read_versioned_json(folder / FILE_NAME, FORMAT_VERSION)

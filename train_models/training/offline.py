@@ -47,7 +47,7 @@ class OfflineSamples:
     swaps: Sequence[Sequence[int]] | None
 
     @classmethod
-    def open(cls, folder: Path, net: str, swaps: Sequence[Sequence[int]] | None = None) -> "OfflineSamples":
+    def open(cls, folder: Path, net: str, swaps: Sequence[Sequence[int]] | None = None) -> OfflineSamples:
         files = [RecordFile(path, ARCHITECTURES[net].side) for path in record_paths(folder, net)]
         for file in files:
             logger.info("Read %s: %s samples", file.path, f"{len(file):,}")

@@ -63,7 +63,7 @@ class Dataset:
     digest: str
 
     @classmethod
-    def read(cls, preparation: Preparation) -> "Dataset":
+    def read(cls, preparation: Preparation) -> Dataset:
         """A set that can give no positive or no negative sample is refused."""
         boxes, stretch = preparation.boxes, preparation.stretch
         images = ImageCache(whole_images(boxes.images, boxes.problems.lines), stretch, CACHED_BYTES)

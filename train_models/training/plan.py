@@ -56,7 +56,7 @@ class StoredRun:
     fault: str = ""
 
     @classmethod
-    def read(cls, config: NetConfig) -> "StoredRun | None":
+    def read(cls, config: NetConfig) -> StoredRun | None:
         store = store_at(config.prefix)
         if not (present := store.present()):
             return None
@@ -104,7 +104,7 @@ class NetPlan:
     has_new_miners: bool = False
 
     @classmethod
-    def of(cls, config: NetConfig) -> "NetPlan":
+    def of(cls, config: NetConfig) -> NetPlan:
         """A run keeps the start that it has stored, unless this command names one."""
         stored, source = StoredRun.read(config), config.init
         if stored and "init" not in config.given and checkpoints.list_checkpoints(config.folder / START_DIR):
@@ -190,7 +190,7 @@ class NetPlan:
             samples.digest, config.seed, config.lr, config.color_distort, init, _graph_settings(), more
         )
 
-    def checked(self) -> "NetPlan":
+    def checked(self) -> NetPlan:
         """The plan itself, if it can be carried out."""
         config, run, architecture = self.config, self.continued, self.architecture
         if self.start and config.width != 1:

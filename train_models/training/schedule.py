@@ -42,12 +42,12 @@ class Schedule:
     round_starts: tuple[int, ...] = (0,)
 
     @staticmethod
-    def offline(net: str, lr: float, epochs: int, samples: int) -> "Schedule":
+    def offline(net: str, lr: float, epochs: int, samples: int) -> Schedule:
         per_epoch = steps_per_epoch(samples)
         return Schedule(net, lr, epochs * per_epoch, per_epoch, samples / current_cluster().size)
 
     @staticmethod
-    def online(net: str, lr: float, steps: int) -> "Schedule":
+    def online(net: str, lr: float, steps: int) -> Schedule:
         """It has the original's number of epochs, so that checkpoints have their usual names."""
         epochs = DEFAULTS[net].epochs
         per_epoch = max(steps // epochs, 1)

@@ -6,7 +6,6 @@ import logging
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -29,7 +28,6 @@ from train_models.nets.detector_settings import THRESHOLDS, DetectorSettings
 from train_models.nets.net_weights import NetWeights
 from train_models.training.task import FaceTask
 
-Result = TypeVar("Result")
 
 # Low enough that a net is judged by its order of the windows, and not by where its scores happen to lie.
 LENIENT: tuple[float, ...] = (0.3, 0.2, 0.1)
@@ -60,7 +58,7 @@ class ValidationSet:
     def _truths(self) -> list[GroundTruth]:
         return [GroundTruth.of(stretched_labels(image, self.stretch)) for image in self.images]
 
-    def map(self, function: Callable[[int, np.ndarray], Result]) -> list[Result]:
+    def map[Result](self, function: Callable[[int, np.ndarray], Result]) -> list[Result]:
         """`function` of each image's number and pixels."""
 
         def call(number: int) -> Result:
@@ -75,7 +73,7 @@ class ValidationSet:
     def match(self, found: Sequence[np.ndarray], least_side: float = 0) -> list[Matches]:
         """Each image's detections against its boxes. Those under `least_side` are ignored."""
         truths = (truth.ignoring_under(least_side) for truth in self._truths)
-        return list(itertools.starmap(Matches.of, zip(truths, found, strict=True)))
+        return list(map(Matches.of, truths, found, strict=True))
 
 
 @dataclass(frozen=True)

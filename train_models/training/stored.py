@@ -46,7 +46,7 @@ class Settings:
         """The weights to start from, if any."""
         return None if self.init == NO_INIT else self.init
 
-    def over(self, earlier: "Settings") -> "Settings":
+    def over(self, earlier: Settings) -> Settings:
         """These settings, and of the earlier ones those that they neither replace nor conflict with."""
         if self.epochs or self.steps:
             earlier = replace(earlier, epochs=None, steps=None, online=None)
@@ -94,7 +94,7 @@ class Recipe:
     more: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, folder: Path) -> "Recipe | None":
+    def read(cls, folder: Path) -> Recipe | None:
         if not (folder / RECIPE_FILE).is_file():
             return None
         content = read_versioned_json(folder / RECIPE_FILE, RECIPE_VERSION)

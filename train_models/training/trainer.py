@@ -6,6 +6,7 @@ The folder's detector is first copied to `previous-detector/`, where it goes on 
 
 import contextlib
 import functools
+import io
 import itertools
 import logging
 import shutil
@@ -285,8 +286,9 @@ def _negatives(plan: NetPlan, samples: OnlineSamples, mining_round: int, latest:
             own = load_weights(latest, samples.net) if latest else plan.start
             pool = np.load(last) if last.is_file() else pool
             pool = samples.mine(pool, own, plan.schedule, mining_round, plan.config.seed)
+            np.save(saved := io.BytesIO(), pool)  # Given a file, NumPy does not notice a full disk.
             with atomic_path(path) as partial:
-                np.save(partial, pool)
+                partial.write_bytes(saved.getbuffer())
         last.unlink(missing_ok=True)
         pool = np.load(path)
     cluster.barrier()

@@ -1,7 +1,5 @@
 """Boxes as objects, under the names of ``utils/annolist`` in MarvinTeichmann/KittiBox (MIT licence)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 
