@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tensorvision.support.parallel import core_count
 
-
 _helpers: ThreadPoolExecutor  # Lasting threads, since each image hands out work several times.
 _detecting: dict[int, int] = {}  # For each thread that is detecting, how many it may use.
 

@@ -14,7 +14,6 @@ from tensorvision.errors import UserError
 from tensorvision.images import IMAGE_SUFFIXES
 from tensorvision.support.files import PathLike, read_text
 
-
 UNKNOWN_ROW = "this row is in no known format; it may be a header, a comment or CSV"
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _IS_NUMBER = re.compile(_NUMBER).fullmatch

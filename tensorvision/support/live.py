@@ -9,7 +9,6 @@ from collections.abc import Callable, Generator
 
 from tensorvision.support.parallel import reading_thread
 
-
 ALLOWED_LAG = 0.5  # Seconds. One slow frame, such as the first, costs no others.
 _READ_AHEAD = 4  # Items that are not yet due. The rest of a burst waits undecoded.
 _LONGEST_STEP = 5.0  # Seconds. A longer gap between two items is a jump of their clock.

@@ -11,7 +11,6 @@ from typing import Any
 
 import loky
 
-
 # Seconds. Too short to hold a caller up, and enough for a camera, which must not be released in the middle of a read.
 _READER_PATIENCE = 0.1
 

@@ -28,7 +28,6 @@ from train_models.nets.detector_settings import THRESHOLDS, DetectorSettings
 from train_models.nets.net_weights import NetWeights
 from train_models.training.task import FaceTask
 
-
 # Low enough that a net is judged by its order of the windows, and not by where its scores happen to lie.
 LENIENT: tuple[float, ...] = (0.3, 0.2, 0.1)
 _WINDOWS_PASSED_ON = (200, 50, None)  # For each image, by each net.
