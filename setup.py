@@ -30,7 +30,7 @@ setup(
         "huggingface_hub>=2.9",
         "loky>=3.7",
         "matplotlib>=3.11",
-        "numpy>=2.6",
+        "numpy>=2.5,<2.6",  # TensorFlow 2.22 cannot be imported with 2.6.
         "onnx>=1.24",
         "onnxruntime>=1.32",
         "opencv-python>=5.1",
