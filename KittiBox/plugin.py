@@ -9,7 +9,7 @@ from KittiBox.encoder.features import compute_type, feature_dict
 from KittiBox.encoder.torchvision_weights import MEAN as IMAGENET_MEAN
 from KittiBox.encoder.torchvision_weights import HubWeights
 from KittiBox.evals.identity import validation_set_identity
-from KittiBox.evals.training_report import check_validation_set, kitti_figures
+from KittiBox.evals.training_report import check_validation_set, coco_figures, kitti_figures
 from KittiBox.inputs.feed import check_training_set, read_trained_labels, sample_shapes, start_samples
 from KittiBox.optimizer.averaging import averaged_variable, updating_averages
 from KittiBox.optimizer.muon import MuonOptimizer
@@ -58,6 +58,7 @@ __all__ = [
     "check_keys",
     "check_training_set",
     "check_validation_set",
+    "coco_figures",
     "compute_type",
     "current_cluster",
     "draw_targets",

@@ -74,6 +74,7 @@ class Reporter:
     def __init__(self, hypes: Hypes, writer: tf.summary.FileWriter) -> None:
         self._hypes, self._writer, self._schedule = hypes, writer, Schedule.of(hypes)
         self._batch_smoother, self._evaluation_smoother = ExpoSmoother(0.95), MedianSmoother(20)
+        self._smooths = lookup(hypes, "logging.smooth", True)
         self._pictures: Pictures = []
         self._seconds, self._steps = 0.0, 0
 
@@ -91,8 +92,10 @@ class Reporter:
         self._seconds, self._steps = 0.0, 0
 
     def batch_figures(self, figures: Figures, log: bool) -> dict[str, Figures]:
-        """The objective's figures of one batch, raw and smoothed. It updates the smoother."""
-        kinds = {"raw": figures, "smooth": _smoothed(self._batch_smoother, figures)}
+        """The objective's figures of one batch, raw and, with ``logging.smooth``, smoothed. It updates the smoother."""
+        kinds = {"raw": figures}
+        if self._smooths:
+            kinds["smooth"] = _smoothed(self._batch_smoother, figures)
         for kind, pairs in kinds.items() if log and figures else ():
             print_in_one_line((name for name, _ in pairs), (value for _, value in pairs), f"({kind})")
         return kinds
@@ -110,8 +113,10 @@ class Reporter:
 
     def evaluation(self, step: int, figures: Figures, pictures: Pictures | None) -> None:
         """Log and write the ``eval`` plug-in's results, and its first picture."""
-        smoothed = _smoothed(self._evaluation_smoother, figures)
-        for kind, mark, pairs in (("raw", "(raw)   ", figures), ("smoothed", "(smooth)", smoothed)):
+        kinds = [("raw", "(raw)   ", figures)]
+        if self._smooths:
+            kinds.append(("smoothed", "(smooth)", _smoothed(self._evaluation_smoother, figures)))
+        for kind, mark, pairs in kinds:
             logger.info("%s results after step %d:", kind.capitalize(), step)
             print_eval_dict(pairs, prefix=mark)
             write_scalars(self._writer, f"Evaluation/{kind}", pairs, step)

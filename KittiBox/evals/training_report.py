@@ -1,4 +1,4 @@
-"""What ``kitti_eval.py`` reports during training: KITTI's scores, the speed, the loss and pictures."""
+"""What ``kitti_eval.py`` and ``coco_eval.py`` report during training."""
 
 import logging
 import shutil
@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from KittiBox import dataset
-from KittiBox.detector import CarDetector
+from KittiBox.detector import SHOWN_SCORE, CarDetector
+from KittiBox.evals.coco_scores import coco_scores, detect_all
 from KittiBox.evals.review import validation_loss, worst_pictures
 from KittiBox.evals.runner import DrawnFrames, detect_into, pixels_or_error
 from KittiBox.evals.scores import Scores, score_frames
+from KittiBox.settings import class_names
 from tensorvision.errors import UserError
 from tensorvision.hypes import Hypes, lookup, seed_of
 from tensorvision.images import read_rgb
@@ -22,6 +24,7 @@ from tensorvision.tf1 import tf
 LEVELS = ("easy", "medium", "hard")
 SAVED_EVERY = 15
 LOOSE_IOU = 0.5  # shows that a net finds the objects long before its boxes are tight
+LOGGED_CLASSES = 8
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +33,24 @@ def check_validation_set(hypes: Hypes) -> None:
     """Read the validation set, so that a missing label file or a damaged image is found before the first step."""
     for _ in parallel_map(read_rgb, (frame.path for frame in dataset.frames_of(hypes, "val"))):
         pass
+
+
+def coco_figures(
+    hypes: Hypes, sess: tf.Session, image_pl: tf.Tensor, inf_out: dict[str, tf.Tensor]
+) -> tuple[list[tuple[str, float]], Sequence[tuple[str, np.ndarray]]]:
+    """``map`` and ``map50`` of the validation set, and its frames with their boxes. It logs the lowest classes' APs."""
+    frames = dataset.frames_of(hypes, "val")
+    found = detect_all(CarDetector(hypes, sess, image_pl, inf_out), frames)
+    scores = coco_scores(frames, found, class_names(hypes))
+    aps = sorted((each.ap, name) for name, each in scores.classes.items() if each.ap is not None)
+    if not aps:
+        logger.warning("The validation images hold no object of these classes, so every mAP is 0.")
+    elif len(aps) > 1:
+        lowest = ", ".join(f"{name} {ap:.3f}" for ap, name in aps[:LOGGED_CLASSES])
+        logger.info("AP by class, lowest first: %s%s", lowest, ", ..." if aps[LOGGED_CLASSES:] else "")
+    shown = [each.select(each.scores > SHOWN_SCORE) for each in found]
+    figures = [("map", scores.map or 0.0), ("map50", scores.map50 or 0.0)]
+    return figures, DrawnFrames([frame.path for frame in frames], shown)
 
 
 def kitti_figures(

@@ -69,6 +69,7 @@ TENSORVISION_KEYS = MODEL_KEYS | {
     "logging.write_iter": Key(whole(), required=False),
     "logging.image_iter": Key(whole(), required=False),
     "logging.keep_best": Key(TEXT, required=False),
+    "logging.smooth": Key(FLAG, required=False),
     **{
         f"dirs.{name}": Key(_PATH, required=False)
         for name in ("base_path", "data_dir", "output_dir", "image_dir")
