@@ -9,7 +9,7 @@ from pathlib import Path
 
 REPOSITORY = "facebook/detr-resnet-50"
 REVISION = "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
-SIZE = {"shortest_edge": 512, "longest_edge": 768}
+SIZE = {"shortest_edge": 416, "longest_edge": 640}
 LEAST_SCORE = 0.2
 
 
