@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from KittiBox import dataset, fitted_hypes
+from KittiBox.evals.explanation import explain_run
 from KittiBox.paths import runs_folder_if_set
 from KittiBox.settings import KEYS
 from tensorvision.annotations.datasets import find_part, read_labels
 from tensorvision.annotations.labels import Problems
+from tensorvision.distributed import current_cluster
 from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import list_checkpoints
 from tensorvision.hypes import Hypes, as_path, check_keys, key_names, lookup, merge, read_hypes
@@ -49,14 +51,21 @@ def train_on(
     if lookup(given, "dirs.output_dir") and (folder / FILES_DIR / "hypes.json").is_file():
         if list_checkpoints(folder):
             _go_on(folder, parts, given, trust_code)
+            _explain(folder, trust_code)
             return folder
         if not (folder / BEST_DIR).exists() and all(map(trust.is_stock, folder.glob(f"{FILES_DIR}/*.py"))):
             with owning(folder):  # it was killed before its first checkpoint, and holds nothing to lose
                 shutil.rmtree(folder / FILES_DIR)
     hypes = new_hypes(TEMPLATE, _fitted(parts, given), name, project, save, runs_folder_if_set())
     folder = start_run(hypes)
+    _explain(folder, trust_code)
     logger.info("To detect: kittibox-detect PHOTO --logdir %s", folder / BEST_DIR)
     return folder
+
+
+def _explain(folder: Path, trust_code: bool) -> None:
+    if current_cluster().is_chief:
+        explain_run(folder, trust_code)
 
 
 def _parts(data: Path, given: Hypes) -> Hypes:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from KittiBox.detector import SHOWN_SCORE, CarDetector
 from KittiBox.evals.metric import NEUTRAL_TYPES
 from KittiBox.settings import type_key
@@ -24,18 +26,25 @@ def coco_scores(
     class_names: Sequence[str],
     min_score: float = SHOWN_SCORE,
 ) -> CocoScores:
-    """Names match in any case. As in KITTI, a van counts neither for nor against cars, unless vans are a class too."""
+    """The scores of some or all of the detector's classes. Labels match their names in any case.
+
+    As in KITTI, a van counts neither for nor against cars, unless vans are a class too.
+    """
     keys = set(map(type_key, class_names))
     neutral = {other: key for key, other in NEUTRAL_TYPES.items() if key in keys and other not in keys}
 
     def with_neutral_ignored(frame: AnnotatedImage) -> AnnotatedImage:
         labels = [
-            replace(label, name=key, ignored=True) if (key := neutral.get(type_key(label.name))) else label
+            label._replace(name=key, ignored=True) if (key := neutral.get(type_key(label.name))) else label
             for label in frame.labels
         ]
         return replace(frame, labels=labels)
 
-    predictions = [Predictions(found.boxes, found.scores, found.classes - 1) for found in detections]
-    return score_detections(
-        list(map(with_neutral_ignored, frames)), predictions, class_names, min_score, type_key
-    )
+    numbers = {name: number for number, name in enumerate(class_names)}
+
+    def of_these_classes(found: Detections) -> Predictions:
+        classes = np.array([numbers.get(name, -1) for name in found.names], int)
+        return Predictions(*(field[classes >= 0] for field in (found.boxes, found.scores, classes)))
+
+    images, predictions = list(map(with_neutral_ignored, frames)), list(map(of_these_classes, detections))
+    return score_detections(images, predictions, class_names, min_score, type_key)

@@ -1,4 +1,4 @@
-"""What ``evaluate.py`` does with a run: its analysis, a whole list, a shard of one, or a submission."""
+"""What ``evaluate.py`` does with a run: its analysis, a whole list, or a shard of one."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,27 +10,13 @@ from KittiBox import dataset
 from KittiBox.detector import CarDetector
 from KittiBox.evals.identity import record_path, records_in, require_whole_job, write_record
 from KittiBox.evals.results import result_names
-from KittiBox.evals.runner import detect_into
+from KittiBox.evals.runner import COMMAND, detect_into, files_of_run
 from KittiBox.evals.scores import Scores, score_frames
 from KittiBox.settings import class_names
 from tensorvision.analyze import LoadedRun, analyze_run, load_run
 from tensorvision.support.files import PathLike
-from tensorvision.support.media import find_media
 from tensorvision.support.outputs import OutputFolder, check_named
 from tensorvision.support.shards import Shard
-
-COMMAND = "KittiBox/evaluate.py"
-RUN_FILES = (
-    "checkpoint",
-    "model.ckpt*",
-    "output.log",
-    "events.out.*",
-    "hypes.json",
-    "*/hypes.json",
-    "*/*.py",
-    "best/*",
-    "*_out/**/*",
-)
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +26,6 @@ class Request:
     """Which frames, and where their results are. With nothing set, it is the ``eval`` plug-in's analysis."""
 
     split: str | None = None
-    images: PathLike | None = None  # a folder of frames without labels, instead of a split
     results: PathLike | None = None
     shard: Shard | None = None
     merge: bool = False
@@ -55,7 +40,7 @@ def evaluate_run(
     iou: float | None = None,
     outputs: Sequence[PathLike] = (),
 ) -> Scores | None:
-    """Detect and score as requested. A shard, or a folder of images, has no scores.
+    """Detect and score as requested. A shard has no scores.
 
     ``outputs`` are files that the caller will write. They are refused at the start if they are needed here.
     """
@@ -64,11 +49,6 @@ def evaluate_run(
         analysis, split = run.analysis_folder(), request.split or "val"
         usual = "val_out" if request == Request() else f"{split}_out-{run.checkpoint.name}"
         results = Path(request.results or analysis / usual)
-        if request.images:
-            images = [file.path for file in find_media([request.images]) if not file.is_video]
-            _detect(run, images, results, request)
-            return None
-
         frames = dataset.frames_of(run.hypes, split)
         images = [frame.path for frame in frames]
         check_named(outputs, _inputs(run, results, ("val", "train") if request == Request() else (split,)))
@@ -88,33 +68,24 @@ def evaluate_run(
 
 def _inputs(run: LoadedRun, results: Path, splits: Sequence[str]) -> Iterator[Path | None]:
     """The run's own files, the shards' records, and the lists, images and labels."""
-    for pattern in RUN_FILES:
-        yield from Path(run.hypes["dirs"]["output_dir"]).glob(pattern)
+    yield from files_of_run(run.hypes)
     yield from records_in(results)
     yield from (dataset.data_path(run.hypes, key) for key in ("train_file", "val_file"))
     frames = [frame for split in splits for frame in dataset.frames_of(run.hypes, split)]
-    yield from (frame.path for frame in frames)
-    # A frame without objects does not tell where its label file is, so the others' folders are searched.
-    sources = {
-        Path(label.origin.rpartition(":")[0] or label.origin) for frame in frames for label in frame.labels
-    }
-    for folder in {source.parent for source in sources}:
-        yield from (folder / f"{frame.path.stem}{suffix}" for frame in frames for suffix in (".txt", ".xml"))
-    yield from sources
+    yield from (file for frame in frames for file in (frame.path, *frame.sources))
 
 
 def _detect(run: LoadedRun, images: Sequence[Path], results: Path, request: Request) -> None:
     shard = request.shard or Shard()
     files = [results / name for name in shard.select(result_names(images))]
-    record = [] if request.images else [record_path(results, shard)]
+    record = record_path(results, shard)
     folder = OutputFolder(results, COMMAND)
     if request.results:  # analyse/ holds nothing of the user's
-        folder.require_free(files + record)
+        folder.require_free([*files, record])
     detector = CarDetector(run.hypes, run.sess, run.image_pl, run.inf_out)
     detect_into(results, detector, images, shard, folder.writing)
-    for file in record:
-        write_record(run, images, results, shard)
-        folder.record(file)
+    write_record(run, images, results, shard)
+    folder.record(record)
     # Last, so that a run which is stopped leaves records that no longer match the results.
     for earlier_job in filter(folder.is_free, records_in(results) - records_in(results, shard.count)):
         earlier_job.unlink(missing_ok=True)

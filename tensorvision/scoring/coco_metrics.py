@@ -6,7 +6,7 @@ Boxes are `x1 y1 x2 y2` on a continuous axis, so a width is `x2 - x1`.
 import contextlib
 import io
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +73,17 @@ class CocoScores:
     def to_json(self) -> dict[str, Any]:
         classes = {name: asdict(scores) for name, scores in self.classes.items()}
         return {"map": self.map, "map50": self.map50, "classes": classes, "min_score": self.min_score}
+
+    def __str__(self) -> str:
+        objects = sum(scores.objects for scores in self.classes.values())
+        rows = [(name, *astuple(scores)) for name, scores in self.classes.items()]
+        # The names come last, since a console's columns cannot be told from the count of their letters.
+        lines = ["".join(f"{title:>10}" for title in ("objects", "AP", "AP50", "precision", "recall"))]
+        for name, count, *shares in [*rows, ("mean (map, map50)", objects, self.map, self.map50)]:
+            figures = "".join(f"{'-':>10}" if share is None else f"{share:10.4f}" for share in shares)
+            lines.append(f"{count:10}{figures:40}  {name}")
+        shares_at = f"Precision and recall are at IoU 0.5, from a score of {self.min_score:g}."
+        return "\n".join([*lines, f"AP is COCO's, over IoU 0.5 to 0.95. {shares_at}"])
 
 
 def score_detections(

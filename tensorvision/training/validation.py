@@ -32,6 +32,11 @@ def was_validated(folder: Path, done: int, identity: str) -> bool:
     return (record.get("steps"), record.get("identity")) == (done, identity)
 
 
+def validated_on(folder: Path) -> str | None:
+    """The `identity` of a run's last finished validation."""
+    return _read(folder / RECORD_FILE).get("identity")
+
+
 @dataclass
 class Validation(Hook):
     """A validation that a stop has cut short is made up for when the run goes on.
@@ -61,7 +66,7 @@ class Validation(Hook):
     def before_training(self, done: int) -> None:
         if was_validated(self.store.folder, done, self.identity):
             return
-        has_changed = _read(self.store.folder / RECORD_FILE).get("identity") != self.identity
+        has_changed = validated_on(self.store.folder) != self.identity
         if has_changed and self.best_by and self._best_file.is_file():
             self._score_best_again()
         self.after_saving(done)
