@@ -38,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="N",
         help="the side of a crop (default: %(default)s)",
     )
+    scripting.add_labels_argument(parser)
     arguments = parser.parse_args(argv)
     log_to_console(beside_results=True)
     check_settings(
@@ -46,11 +47,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.crop_size > LARGEST_CROP_SIZE:
         parser.error(f"--crop-size must be at most {LARGEST_CROP_SIZE}")
 
-    from Detection.face_outputs import find_faces
+    from Detection.face_outputs import face_legend, find_faces
     from tensorvision.support.batch_detection import check_json, run_jobs
     from tensorvision.support.detection_jobs import plan_jobs
+    from tensorvision.support.label_outputs import copies_folder, labelling
 
-    jobs = plan_jobs(arguments.inputs, "faces", arguments.draw, arguments.crops)
+    jobs = plan_jobs(
+        arguments.inputs, "faces", arguments.draw, arguments.crops, copies_folder(arguments.labels)
+    )
     weights = weight_files(arguments.weights, arguments.last_net)
     check_json(arguments.json, [*(job.file.path for job in jobs), *weights])
     detector = load_detector(
@@ -60,7 +64,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         largest_only=arguments.largest,
     )
     examine = functools.partial(find_faces, detector, arguments.crop_size)
-    return 1 if run_jobs(examine, jobs, arguments.json) else 0
+    files = [job.file for job in jobs]
+    with labelling(arguments.labels, files, face_legend(detector), arguments.json) as labels:
+        return 1 if run_jobs(examine, jobs, arguments.json, labels=labels) else 0
 
 
 def command() -> None:

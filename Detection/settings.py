@@ -47,3 +47,9 @@ def check_settings(
         raise UserError(f"threads must be a whole number of 1 or more, not {threads!r}")
     if thresholds is not None and (len(thresholds) < depth or not all(0 <= each <= 1 for each in thresholds)):
         raise UserError(f"expected {depth} thresholds from 0 to 1, one for each net, not {list(thresholds)}")
+
+
+def point_names(count: int) -> list[str]:
+    """What reports and labels call the landmarks. Five are a face's."""
+    face = ["left_eye", "right_eye", "nose", "left_mouth", "right_mouth"]
+    return face if count == len(face) else [f"point_{number}" for number in range(1, count + 1)]

@@ -1,6 +1,4 @@
-"""What is particular to cars in ``demo.py``: their fields in a line, their log, and the names of drawings."""
-
-from __future__ import annotations
+"""What is particular to cars in ``demo.py``: their fields in a line, their labels and log, and the names of drawings."""
 
 import functools
 import logging
@@ -18,6 +16,7 @@ from tensorvision.images import check_image_path
 from tensorvision.support.batch_detection import Finding, Record
 from tensorvision.support.detection_jobs import Drawing, Job, source_of
 from tensorvision.support.files import PathLike, fingerprint
+from tensorvision.support.label_formats import Detected
 from tensorvision.support.media import MEDIA_SUFFIXES, MediaFile, find_media
 from tensorvision.support.outputs import OutputFolder, check_named
 from tensorvision.support.video import VIDEO_SUFFIXES, check_video_path
@@ -30,13 +29,15 @@ _COMMAND = "draw cars"
 logger = logging.getLogger(__name__)
 
 
-def plan_rects(inputs: Sequence[PathLike], output: PathLike | None = None) -> list[Job]:
+def plan_rects(
+    inputs: Sequence[PathLike], output: PathLike | None = None, skip: Sequence[Path] = ()
+) -> list[Job]:
     """Each input file, with its ``_rects`` drawing: ``output``, in that folder, or else beside the input."""
     if output and Path(output).suffix.lower() in MEDIA_SUFFIXES and not os.path.isdir(output):
         return [_job_with_named_picture(find_media(inputs), Path(output))]
     if output:
         folder = OutputFolder(output, _COMMAND)
-        places = [(file, folder.path) for file in find_media(inputs, [output], folder.holds_output)]
+        places = [(file, folder.path) for file in find_media(inputs, [output, *skip], folder.holds_output)]
     else:
         places = [(file, _beside(file)) for file in find_media(inputs)]
     sources_within = defaultdict(list)
@@ -88,7 +89,14 @@ def find_objects(detector: CarDetector, min_score: float, image: np.ndarray) -> 
     found = detector.detect(image, min_score, order="BGR")
     rows = zip(found.boxes.round(2).tolist(), found.scores.tolist(), found.names, strict=True)
     objects = [{"class": name, "box": box, "score": round(score, 6)} for box, score, name in rows]
-    return Finding({"objects": objects}, lambda: draw_named(image[..., ::-1], found)[..., ::-1])
+    return Finding(
+        {"objects": objects},
+        lambda: draw_named(image[..., ::-1], found)[..., ::-1],
+        objects=lambda: [
+            Detected(each["box"], each["score"], detector.class_names.index(each["class"]))
+            for each in objects
+        ],
+    )
 
 
 def log_objects(detector: CarDetector, job: Job, record: Record) -> None:

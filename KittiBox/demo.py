@@ -38,7 +38,7 @@ def main() -> int:
         "--output",
         metavar="PATH",
         help="a file for one input's drawing, or a folder for <input>_rects.png or .mp4 "
-        "(default, without --draw and --json: beside the input)",
+        "(default, without --draw, --json and --labels: beside the input)",
     )
     parser.add_argument(
         "--logdir",
@@ -52,6 +52,7 @@ def main() -> int:
     parser.add_argument(
         "--json", metavar="FILE", help="write a line of JSON for each image or frame; - is standard output"
     )
+    scripting.add_labels_argument(parser)
     arguments = parser.parse_intermixed_args()
     if not (inputs := arguments.inputs + arguments.input_image):
         parser.error("name at least one image, folder, video, camera or stream")
@@ -64,18 +65,22 @@ def main() -> int:
     from KittiBox.paths import default_detector
     from tensorvision.support.batch_detection import check_json, run_jobs
     from tensorvision.support.detection_jobs import plan_jobs
+    from tensorvision.support.label_formats import Legend
+    from tensorvision.support.label_outputs import copies_folder, labelling
 
-    if arguments.output_image or not (arguments.draw or arguments.json):
-        jobs = plan_rects(inputs, arguments.output_image)
+    copies = copies_folder(arguments.labels)
+    if arguments.output_image or not (arguments.draw or arguments.json or arguments.labels):
+        jobs = plan_rects(inputs, arguments.output_image, copies)
     else:
-        jobs = plan_jobs(inputs, "cars", arguments.draw)
+        jobs = plan_jobs(inputs, "cars", arguments.draw, skip=copies)
     run = arguments.logdir or default_detector()
     check_json(arguments.json, [*(job.file.path for job in jobs), *run_files(run)])
     detector = CarDetector.load(run, arguments.mod, arguments.trust_code)
     examine = functools.partial(find_objects, detector, arguments.min_score)
-    # One image at a time, since the net uses every core.
-    failures = run_jobs(examine, jobs, arguments.json, 1, functools.partial(log_objects, detector))
-    return 1 if failures else 0
+    files, log = [job.file for job in jobs], functools.partial(log_objects, detector)
+    with labelling(arguments.labels, files, Legend(detector.class_names), arguments.json) as labels:
+        # One image at a time, since the net uses every core.
+        return 1 if run_jobs(examine, jobs, arguments.json, 1, log, labels) else 0
 
 
 def command() -> None:

@@ -9,16 +9,13 @@ from Detection.cascade.candidates import sizes
 from Detection.cascade.crops import cut_crops
 from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.errors import UserError
-from train_models.nets.architectures import FACE_LANDMARKS
+from train_models.nets.architectures import FACE_LANDMARKS, FACE_MIRROR_ORDER
 
 FACE, BACKGROUND, PART, LANDMARK = 1, 0, -1, -2
 # The names of the kinds in file names, in the order in which a batch joins them.
 KINDS = {"pos": FACE, "part": PART, "neg": BACKGROUND, "landmark": LANDMARK}
 
 BACKGROUND_IOU, PART_IOU, FACE_IOU = 0.3, 0.4, 0.65
-
-# Mirroring makes the left eye the right one, and the mouth's corners likewise.
-FACE_MIRROR_ORDER = (1, 0, 2, 4, 3)
 
 
 def mirror_order(points: int | None, swaps: Sequence[Sequence[int]] | None) -> tuple[int, ...] | None:

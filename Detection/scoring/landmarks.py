@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from Detection.scoring.benchmark import Detections, Score
+from Detection.settings import point_names
 from tensorvision.annotations.checks import with_usable_landmarks
 from tensorvision.annotations.datasets import read_labels
 from tensorvision.annotations.labels import Label, Problems
@@ -18,8 +19,8 @@ from tensorvision.annotations.splits import Part
 from tensorvision.errors import UserError
 from tensorvision.support.boxes import iou
 from tensorvision.support.files import PathLike
+from train_models.nets.architectures import FACE_LANDMARKS
 
-POINTS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
 MATCHING_IOU = 0.3  # Each data set draws its boxes in its own way, and they only tell which face is meant.
 FAILURE_ERROR = 0.1
 
@@ -57,8 +58,8 @@ class Landmarks:
             self._count
         }:
             raise UserError(f"these weights give {min(others)} landmarks, and the labels have {self._count}")
-        is_face = self._count == len(POINTS)
-        names = POINTS if is_face else [f"point_{number}" for number in range(1, self._count + 1)]
+        is_face = self._count == FACE_LANDMARKS
+        names = point_names(self._count)
         labelled = [(label, faces) for name, faces in detections.items() for label in self._labels[name]]
         errors = np.reshape(
             [error for pair in labelled if (error := point_errors(*pair)) is not None], (-1, self._count)
@@ -86,7 +87,9 @@ class Landmarks:
 def _unit(label: Label) -> float:
     points = label.landmarks or ()
     return (
-        math.dist(points[:2], points[2:4]) if len(points) == 2 * len(POINTS) else label.box[2] - label.box[0]
+        math.dist(points[:2], points[2:4])
+        if len(points) == 2 * FACE_LANDMARKS
+        else label.box[2] - label.box[0]
     )
 
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 DEFAULT_DATA = Path("DATA")
 _PATHS = {
-    "data": ("DIR", f"images and annotations (default: {DEFAULT_DATA})"),
+    "data": ("DIR", f"images and annotations, or a file of labels (default: {DEFAULT_DATA})"),
     "annotations": ("PATH", "a file or folder of labels in any known format (default: found in --data)"),
     "images": ("DIR", "their images (default: found near them)"),
     "landmarks": ("FILE", "an LFW, CelebA or RetinaFace list (default: the labels' own, or found in --data)"),
@@ -31,11 +31,11 @@ def face_set_from(arguments: argparse.Namespace) -> FaceSet:
     from tensorvision.annotations.face_sets import FaceSet
 
     paths = {option: getattr(arguments, option) for option in _PATHS}
+    if paths["data"] and paths["data"].is_file() and not paths["annotations"]:
+        paths |= {"data": None, "annotations": paths["data"]}
     for option, path in paths.items():
         is_folder = _PATHS[option][0] == "DIR"
         if path is not None and not (path.is_dir() if is_folder else path.exists()):
             raise UserError(f"{path}: no such {'folder' if is_folder else 'file'} (--{option})")
-    data, classes = paths.pop("data"), tuple(arguments.classes)
-    return FaceSet(
-        data or DEFAULT_DATA, **paths, classes=classes, folder_is_named=bool(data), format=arguments.format
-    )
+    data, classes, format = paths.pop("data"), tuple(arguments.classes), arguments.format
+    return FaceSet(data or DEFAULT_DATA, **paths, classes=classes, folder_is_named=bool(data), format=format)

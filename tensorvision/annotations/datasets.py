@@ -74,9 +74,8 @@ def read_labels(
         dataset = row.read(part, own)
         own.strict = problems.strict
         images = dataset.images if for_landmarks else checks.merged(dataset.images, keep_repeats)
-        images = checks.without_repeats(
-            checks.usable_images(images, own, part, row.order, is_training), format
-        )
+        images = checks.usable_images(images, own, part, row.order, is_training)
+    images = checks.without_repeats(images, format)
     found = sorted({label.name for label in labels_of(images) if not label.is_region})
     names = tuple(dict.fromkeys(filter(None, [*dataset.class_names, *found])))
     return Dataset(images, names, dataset.flip_idx, format)

@@ -87,9 +87,7 @@ def inspect(
     with contextlib.redirect_stdout(sys.stderr if is_piped else results):
         try:
             parts, net_size = read(problems), frame_size()
-            files = {
-                file for part in parts.values() for image in part for file in (image.path, *image.sources)
-            }
+            files = {file for part in parts.values() for each in part for file in (each.path, *each.sources)}
             skipped = (re.sub(r":\d+$", "", name) for line in problems.lines for name in line.split(": "))
             check_named([sheet, json_file], [*files, *skipped])
             for key, images in parts.items():

@@ -46,10 +46,6 @@ def _bare(name: str) -> str:
     return composed(without_image_suffix(_PRESENCE_FLAG.sub("", name).strip('"').replace("\\", "/")))
 
 
-def _own_name(file: Path, folder: Path) -> str:
-    return without_image_suffix(file.relative_to(folder).with_suffix("").as_posix())
-
-
 def _read_folder(part: Part, kind: str, problems: Problems) -> Dataset:
     """The images that have a VOC, labelme or KITTI file. The others were not labelled, and are no background."""
     folder, files = part.path.parent, [part.path]
@@ -59,7 +55,9 @@ def _read_folder(part: Part, kind: str, problems: Problems) -> Dataset:
     listing = lists.pop(part.split, None)
     if part.path.is_dir():
         folder, files = part.path, files_under(part.path, {SUFFIXES[kind]}, None if listing else part.split)
-    names = {each: _own_name(each, folder) for each in files}
+    names = {
+        each: without_image_suffix(each.relative_to(folder).with_suffix("").as_posix()) for each in files
+    }
     if listing:
         known, files = {composed(name): file for file, name in names.items()}, []
         for origin, row in read_rows(listing, needs_any=True):

@@ -109,8 +109,10 @@ def with_image_files(
     return kept
 
 
-def dataset_of(part: Part, images: Sequence[AnnotatedImage], problems: Problems) -> Dataset:
+def dataset_of(
+    part: Part, images: list[AnnotatedImage], problems: Problems, first: Path | None = None
+) -> Dataset:
     """The entries of a format that is one file, with their images."""
     for image in images:
         image.sources += (part.path,)
-    return Dataset(with_image_files(images, part, problems))
+    return Dataset(with_image_files(images, part, problems, first))

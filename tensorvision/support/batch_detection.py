@@ -1,4 +1,4 @@
-"""Detection over images, videos and streams, for both systems: JSON lines, drawn pictures and crops.
+"""Detection over images, videos and streams, for both systems: JSON lines, drawn pictures, crops and labels.
 
 A system gives an `Examiner` and the jobs.
 """
@@ -20,6 +20,8 @@ from tensorvision.images import read_pages
 from tensorvision.support.console import progress
 from tensorvision.support.detection_jobs import Job
 from tensorvision.support.files import PathLike, atomic_path
+from tensorvision.support.label_formats import Detected, Detections
+from tensorvision.support.label_outputs import LabelSet
 from tensorvision.support.live import keep_up
 from tensorvision.support.media import MEDIA_SUFFIXES
 from tensorvision.support.memory import is_out_of_memory
@@ -35,11 +37,12 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Finding:
-    """What a system found in one picture: the fields of its line, and how to make its BGR drawing and crops."""
+    """What a system found in one picture: the fields of its line, and how to make its BGR drawing, crops and labels."""
 
     fields: Record
     draw: Callable[[], np.ndarray]
     crops: Callable[[], Iterable[np.ndarray]] = tuple
+    objects: Callable[[], Sequence[Detected]] = tuple
 
 
 Examiner = Callable[[np.ndarray], Finding]  # It takes H×W×3 uint8 BGR.
@@ -58,6 +61,7 @@ def run_jobs(
     json_path: PathLike | None,
     threads: int | None = None,
     on_result: Callable[[Job, Record], None] = lambda job, record: None,
+    labels: LabelSet | None = None,
 ) -> int:
     """Write a line for each image or frame, in order. A bad file gives an "error" line; returns their number.
 
@@ -67,13 +71,14 @@ def run_jobs(
         json_path: A file, "-" for standard output, or None for no lines.
         threads: How many may call `examine` at once. By default, one for each core.
         on_result: Is told of each line that is no error.
+        labels: Takes the objects of each image.
     """
     failures = 0
     total = None if any(job.file.is_video for job in jobs) else len(jobs)
     is_followed = any(job.file.address is not None for job in jobs)
     with (
         _lines_to(json_path, is_followed) as lines,
-        contextlib.closing(_records(examine, jobs, threads)) as records,
+        contextlib.closing(_records(examine, jobs, threads, labels)) as records,
     ):
         # On a terminal the lines themselves show the progress.
         for job, record in progress(
@@ -111,9 +116,11 @@ def _lines_to(path: PathLike | None, is_followed: bool) -> Iterator[TextIO | Non
         raise stop
 
 
-def _records(examine: Examiner, jobs: Sequence[Job], threads: int | None) -> Generator[tuple[Job, Record]]:
+def _records(
+    examine: Examiner, jobs: Sequence[Job], threads: int | None, labels: LabelSet | None
+) -> Generator[tuple[Job, Record]]:
     def of_image(job: Job) -> list[tuple[Job, Record]]:
-        return list(_until_failure(job, _image_records(examine, job)))
+        return list(_until_failure(job, _image_records(examine, job, labels)))
 
     for is_video, group in itertools.groupby(jobs, lambda job: job.file.is_video and not job.file.problem):
         if is_video:
@@ -141,11 +148,13 @@ def _until_failure(job: Job, records: Generator[Record]) -> Iterator[tuple[Job, 
         yield job, {"error": cause.removeprefix(f"{job.file.name}: ")}
 
 
-def _image_records(examine: Examiner, job: Job) -> Generator[Record]:
+def _image_records(examine: Examiner, job: Job, labels: LabelSet | None) -> Generator[Record]:
     if job.file.problem:
         raise UserError(job.file.problem)
     for number, pixels in read_pages(job.file.path):
         finding = examine(pixels)
+        if labels and not number:  # Training reads only the first page.
+            labels.add(job.file, Detections(pixels.shape[1], pixels.shape[0], finding.objects()))
         if job.crops:
             job.crops.save(finding.crops(), number)
         if job.picture:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 TIMED_FORMAT = "%(asctime)s %(levelname)s %(message)s"
-_TALKATIVE_LIBRARIES = ("absl", "httpx", "httpx2", "matplotlib")
+_TALKATIVE_LIBRARIES = ("absl", "httpx2", "matplotlib")
 
 
 class _ConsoleHandler(logging.Handler):

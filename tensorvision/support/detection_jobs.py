@@ -132,18 +132,22 @@ class Job:
 
 
 def plan_jobs(
-    inputs: Sequence[PathLike], subject: str, draw: PathLike | None, crops: PathLike | None = None
+    inputs: Sequence[PathLike],
+    subject: str,
+    draw: PathLike | None,
+    crops: PathLike | None = None,
+    skip: Sequence[Path] = (),
 ) -> list[Job]:
     """Each input file, with its drawing and its crops in these folders, if they are given.
 
-    `subject`, such as "faces", tells the two systems' outputs apart.
+    `subject`, such as "faces", tells the two systems' outputs apart. The subfolders `skip` hold no inputs.
     """
     drawn = OutputFolder(draw, f"draw {subject}") if draw else None
     cropped = OutputFolder(crops, f"crop {subject}") if crops else None
     folders = [folder for folder in (drawn, cropped) if folder]
     files = find_media(
         inputs,
-        [folder.path for folder in folders],
+        [*skip, *(folder.path for folder in folders)],
         lambda path: any(folder.holds_output(path) for folder in folders),
     )
     for folder in folders:

@@ -13,6 +13,10 @@ LEDGER_NAMES = (".outputs-v1", ".outputs-v2")
 UNKNOWN_SOURCE = "-"
 
 
+def _is_plain_file(path: Path) -> bool:
+    return os.path.isfile(path) and not path.is_symlink() and os.access(path, os.R_OK)
+
+
 class Ledger:
     """One command's notes in `folder`."""
 
@@ -30,8 +34,7 @@ class Ledger:
 
     def source_of(self, path: Path) -> str | None:
         """What a file was made from, or None if the command did not make it or it has changed since."""
-        is_plain_file = os.path.isfile(path) and not path.is_symlink() and os.access(path, os.R_OK)
-        if not (self._sources and is_plain_file):
+        if not (self._sources and _is_plain_file(path)):
             return None
         return self._sources.get(self._entry(path, file_digest(path)))
 
@@ -42,3 +45,11 @@ class Ledger:
             with self.path.open("ab") as file:
                 file.write(f"\n{entry} {source}".encode())  # A full disk may have cut the line before.
             self._sources[entry] = source
+
+    def note_latest(self, path: Path, digest: str) -> None:
+        """Note the one content of `path` that counts as the command's. It stands in the place of a source."""
+        self.note(path, "latest", digest)
+
+    def is_latest(self, path: Path) -> bool:
+        digest = self._sources.get(self._entry(path, "latest"))
+        return digest is not None and _is_plain_file(path) and digest == file_digest(path)

@@ -2,7 +2,7 @@
 
 - A file that the user names as the output may be replaced, unless it is also an input: `check_named`.
 - Any other file may be replaced only if the same command made it, and it is still as it was made. A drawing or a
-  crop must also be of the same source: `OutputFolder`.
+  crop must also be of the same source: `OutputFolder`. Labels fall under this even where the user names their file.
 """
 
 import contextlib
@@ -218,6 +218,22 @@ class OutputFolder:
                 partial.replace(path)
                 return
             path = self._moved[reserved] = self.reserve(wanted, source)
+
+    def may_update(self, path: Path) -> bool:
+        """Whether nothing is there, or just what `update` wrote last. A correction may equal what it wrote before."""
+        return not os.path.lexists(path) or self.ledger.is_latest(path)
+
+    def update(self, path: Path, text: str) -> bool:
+        """Write a file that users correct, such as labels, unless they have. Tells whether it was written."""
+        with partial_path(path) as partial:
+            partial.write_bytes(text.encode())
+            if not self.may_update(path):
+                return False
+            self.ledger.note_latest(path, file_digest(partial))
+            if not os.path.lexists(path):
+                return rename_if_absent(partial, path)
+            partial.replace(path)
+            return True
 
     def record(self, path: Path) -> None:
         """Note a file that has just been written, so that a later run may replace it."""

@@ -84,6 +84,21 @@ def _fail(message: str) -> NoReturn:
     sys.exit("error: " + " ".join(message.splitlines()))
 
 
+def add_labels_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--labels",
+        type=_output_name,
+        metavar="OUT",
+        help="save the detections as labels to correct and train on: COCO for a .json, or YOLO for a folder",
+    )
+
+
+def _output_name(text: str) -> str:
+    if text in ("", "-"):
+        raise argparse.ArgumentTypeError("expected a .json file or a folder")
+    return text
+
+
 def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, not {text!r}")

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 PIXEL_MEAN = 127.5
 PIXEL_SCALE = 128.0
 FACE_LANDMARKS = 5
+# Mirroring makes the left eye the right one, and the mouth's corners likewise.
+FACE_MIRROR_ORDER = (1, 0, 2, 4, 3)
 WEIGHT_DECAY = 0.0005
 
 # The activations, each with the words for it in a message.
