@@ -65,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     examine = functools.partial(find_faces, detector, arguments.crop_size)
     files = [job.file for job in jobs]
-    with labelling(arguments.labels, files, face_legend(detector), arguments.json) as labels:
+    with labelling(arguments.labels, files, lambda: face_legend(detector), arguments.json) as labels:
         return 1 if run_jobs(examine, jobs, arguments.json, labels=labels) else 0
 
 

@@ -1,4 +1,4 @@
-"""What is particular to cars in ``demo.py``: their fields in a line, their labels and log, and the names of drawings."""
+"""What is particular to cars in ``demo.py``: their fields in a line, their labels and log, and drawings' names."""
 
 import functools
 import logging

@@ -78,7 +78,7 @@ def main() -> int:
     detector = CarDetector.load(run, arguments.mod, arguments.trust_code)
     examine = functools.partial(find_objects, detector, arguments.min_score)
     files, log = [job.file for job in jobs], functools.partial(log_objects, detector)
-    with labelling(arguments.labels, files, Legend(detector.class_names), arguments.json) as labels:
+    with labelling(arguments.labels, files, lambda: Legend(detector.class_names), arguments.json) as labels:
         # One image at a time, since the net uses every core.
         return 1 if run_jobs(examine, jobs, arguments.json, 1, log, labels) else 0
 

@@ -64,9 +64,8 @@ def _give_points_to_boxes(image: AnnotatedImage, problems: Problems) -> None:
 def read(part: Part, problems: Problems) -> Dataset:
     """Every image of the file, with or without labels. Origins name an entry by its id, as JSON has no rows."""
     path, content, images = part.path, read_json(part.path), {}
-    if not isinstance(content, dict):
+    if isinstance(content, list):
         raise UserError(f"{path}: not COCO JSON; from Label Studio, export as COCO, YOLO or Pascal VOC")
-    info = content.get("info")
     try:
         names = {str(each["id"]): rows.name_or_blank(each.get("name")) for each in content["categories"]}
         marked = [each.get("name") for each in content["categories"] if each.get("keypoints")]
@@ -77,7 +76,7 @@ def read(part: Part, problems: Problems) -> Dataset:
                 raise ValueError(f"image {key} has no file_name")
             size = rows.stated_size(entry.get("width"), entry.get("height"))
             images[key] = AnnotatedImage(Path(name), f"{path}: image {key}", [], size)
-            images[key].is_upright = "Label Studio" in str(info)
+            images[key].is_upright = "Label Studio" in str(content.get("info"))
         annotations = [dict(entry) for entry in content["annotations"]]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
@@ -92,6 +91,7 @@ def read(part: Part, problems: Problems) -> Dataset:
         names = {key: name for key, name in names.items() if name != _POINTS_CLASS}
         for image in images.values():
             _give_points_to_boxes(image, problems)
+    info = content.get("info")  # A file of `--labels` says there where its images are.
     way = info.get(IMAGE_FOLDER_KEY) if isinstance(info, dict) and not part.images else None
     dataset = dataset_of(part, list(images.values()), problems, path.parent / str(way) if way else None)
     return replace(dataset, class_names=tuple(names.values()))

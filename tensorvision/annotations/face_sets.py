@@ -2,7 +2,6 @@
 
 import functools
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from tensorvision.errors import UserError
 logger = logging.getLogger(__name__)
 
 
-def _class_names(images: Iterable[AnnotatedImage]) -> set[str]:
+def _class_names(images: list[AnnotatedImage]) -> set[str]:
     return {label.name.casefold() for label in labels_of(images) if not label.is_region}
 
 

@@ -55,11 +55,9 @@ def _read_folder(part: Part, kind: str, problems: Problems) -> Dataset:
     listing = lists.pop(part.split, None)
     if part.path.is_dir():
         folder, files = part.path, files_under(part.path, {SUFFIXES[kind]}, None if listing else part.split)
-    names = {
-        each: without_image_suffix(each.relative_to(folder).with_suffix("").as_posix()) for each in files
-    }
+    own = {each: without_image_suffix(each.relative_to(folder).with_suffix("").as_posix()) for each in files}
     if listing:
-        known, files = {composed(name): file for file, name in names.items()}, []
+        known, files = {composed(name): file for file, name in own.items()}, []
         for origin, row in read_rows(listing, needs_any=True):
             if file := known.get(row) or known.get(_bare(row)) or known.get(_bare(row).rpartition("/")[2]):
                 files.append(file)
@@ -67,11 +65,11 @@ def _read_folder(part: Part, kind: str, problems: Problems) -> Dataset:
                 problems.add(origin, f"{folder / _bare(row)}.xml: the label file is missing")
     held_out = {_bare(row) for each in lists.values() if each and not listing for _, row in read_rows(each)}
     images = []
-    for file in sorted({file for file in files if composed(names[file]) not in held_out}):
+    for file in sorted({file for file in files if composed(own[file]) not in held_out}):
         # Other JSON, such as the stamps of prepared samples, is no label unless an image has its name.
         if kind != "labelme" or labelme.fits(file) or has_image_beside(file):
             with problems.skipping():
-                images.append(replace(_read_file(file, problems), own_name=names[file]))
+                images.append(replace(_read_file(file, problems), own_name=own[file]))
     return Dataset(pairing.with_image_files(images, part, problems))
 
 

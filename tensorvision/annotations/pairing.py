@@ -110,7 +110,7 @@ def with_image_files(
 
 
 def dataset_of(
-    part: Part, images: list[AnnotatedImage], problems: Problems, first: Path | None = None
+    part: Part, images: Sequence[AnnotatedImage], problems: Problems, first: Path | None = None
 ) -> Dataset:
     """The entries of a format that is one file, with their images."""
     for image in images:

@@ -5,8 +5,6 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import yaml
-
 IMAGE_FOLDER_KEY = "image_folder"  # In COCO's `info`: the way from the file to where its images' names begin.
 YOLO_IMAGES, YOLO_LABELS = "images/train", "labels/train"
 _ORIGIN = "Model-labelled by mtcnn-kittibox"
@@ -111,6 +109,8 @@ def yolo_rows(image: Detections) -> str:
 
 def yolo_description(legend: Legend) -> str:
     """The set's `data.yaml`."""
+    import yaml  # Late, since every detection command imports this module.
+
     lines = [f"# {_ORIGIN}\n", f"train: {YOLO_IMAGES}\n"]
     if legend.point_names:
         lines.append(f"kpt_shape: [{len(legend.point_names)}, 3]\n")

@@ -6,8 +6,8 @@ import logging
 import os
 import shutil
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tensorvision.errors import UserError
@@ -91,6 +91,11 @@ class _CocoFile(LabelSet):
         while not self._folder.update(path := names.choose(self._out), text):
             logger.warning(f"{path}: is someone else's by now, and stays")
         logger.info(f"The labels of {len(images):,} images are in {path}")
+        stems = Counter(os.path.splitext(name)[0] for name in images)
+        if shared := [stem for stem, count in stems.items() if count > 1]:
+            logger.warning(
+                f"{shared[0]}.*: CVAT cannot tell images apart by their suffixes; for it, give --labels a folder"
+            )
 
 
 class _YoloFolder(LabelSet):
@@ -169,7 +174,10 @@ def _spelling(path: Path) -> str:
 
 @contextlib.contextmanager
 def labelling(
-    out: PathLike | None, files: Sequence[MediaFile], legend: Legend, json_path: PathLike | None = None
+    out: PathLike | None,
+    files: Sequence[MediaFile],
+    legend: Callable[[], Legend],
+    json_path: PathLike | None = None,
 ) -> Iterator[LabelSet | None]:
     """The set at `out`: COCO for a `.json`, and else YOLO; or None. All that can be refused is, before the block.
 
@@ -186,7 +194,7 @@ def labelling(
     if out.suffix.lower() in _OTHER_FORMATS and not out.is_dir():
         raise UserError(f"{out}: --labels takes a .json file for COCO, or a folder for YOLO")
     check_named([json_path, out if _is_coco(out) else out / "data.yaml"])
-    labels, is_whole = (_CocoFile if _is_coco(out) else _YoloFolder)(out, files, legend), False
+    labels, is_whole = (_CocoFile if _is_coco(out) else _YoloFolder)(out, files, legend()), False
     try:
         yield labels
         is_whole = True

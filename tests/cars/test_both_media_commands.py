@@ -24,8 +24,10 @@ from pillow_heif import register_heif_opener
 from Detection import detect, load_detector
 from KittiBox import demo
 from KittiBox.detector import CarDetector
+from tensorvision import check_data
 from tensorvision.errors import UserError
-from tensorvision.images import read_bgr, write_bgr
+from tensorvision.images import image_size, read_bgr, write_bgr
+from tensorvision.support.files import read_json
 from tensorvision.support.video import open_file
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's names and limits")
@@ -49,7 +51,7 @@ def command(system, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(detect, "load_detector", lambda *_, **__: system.detector)
     monkeypatch.setattr(CarDetector, "load", lambda *_: system.detector)
 
-    def run(*inputs, out="out", lines="-", model=system.model, crops=False):
+    def run(*inputs, out="out", lines="-", model=system.model, crops=False, labels=None):
         if system.name == "faces":
             script, arguments = (
                 detect,
@@ -57,6 +59,7 @@ def command(system, tmp_path, monkeypatch, capsys):
             )
         else:
             script, arguments = demo, ["--input", *inputs, "--logdir", model, "--output", out]
+        arguments += ["--labels", labels] if labels else []
         capsys.readouterr()
         with monkeypatch.context() as patch:
             patch.setattr(
@@ -352,3 +355,47 @@ def test_encoded_bytes_and_binary_files_give_what_their_path_gives(system, tmp_p
     ]:
         with pytest.raises(UserError, match=cause):
             system.detector.detect(wrong)
+
+
+@pytest.mark.parametrize("labels", ["set", "deep/set.json"])
+def test_labels_are_read_back_as_the_lines_gave_them(command, system, labels):
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    write_bgr("monday/images/a.jpg", picture())
+    write_bgr("monday/images/a.png", picture(seed=1))
+    os.makedirs("tuesday/images")
+    pages = [Image.fromarray(picture(seed=seed)) for seed in (2, 3, 4)]
+    pages[0].save("tuesday/images/a.jpg", exif=turned)
+    pages[1].save("tuesday/pages.tif", save_all=True, append_images=pages[2:])
+    Path("tuesday/bad.jpg").touch()
+    status, lines = command("monday", "tuesday", labels=labels)
+    check_data.main(["--data", labels, "--json", "report.json"])
+    read = {Path(each["image"]).read_bytes(): each for each in read_json("report.json")["images"]}
+    assert (status, len(read)) == (1, 4)
+    for line in (line for line in lines if "error" not in line and not line.get("frame")):
+        found, label = line.get("faces") or line["objects"], read[Path(line["image"]).read_bytes()]
+        boxes = np.clip([each["box"] for each in found], 0, image_size(line["image"]) * 2)
+        np.testing.assert_allclose(
+            label["boxes"], boxes[(boxes[:, 2:] - boxes[:, :2]).min(1) >= 1], atol=0.02
+        )
+        assert set(label["classes"]) == {"face" if system.name == "faces" else "Car"}
+        assert ("landmarks" in label) == (system.name == "faces")
+
+
+def test_labels_alone_draw_nothing_and_their_copies_are_no_inputs(command, system, monkeypatch):
+    script, model = (detect, "--weights") if system.name == "faces" else (demo, "--logdir")
+    write_bgr("a.png", picture())
+    for _ in range(2):
+        assert call_main(script, monkeypatch, ".", model, system.model, "--labels", "set") == 0
+        made = ["a.png", "set/data.yaml", "set/images/train/a.png", "set/labels/train/a.txt"]
+        assert sorted(path.as_posix() for path in files_in(".")) == made
+
+
+@pytest.mark.parametrize("moving", ["a.mp4", "clips"])
+def test_labels_of_a_video_are_refused_before_anything_is_written(command, moving):
+    write_bgr("a.png", picture())
+    os.mkdir("clips")
+    make_video("clips/b.mp4", noise(1))
+    with pytest.raises(UserError, match="takes still images"):
+        command("a.png", moving, labels="set", lines="lines.json")
+    assert sorted(os.listdir()) == ["a.png", "clips"]

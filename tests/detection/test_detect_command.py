@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -147,3 +148,16 @@ def test_a_second_run_leaves_only_its_own_crops_and_the_users_files(detect, tmp_
     detect("a.png", "--crops", "out", "--largest")
     assert sorted(path.name for path in tmp_path.glob("out/*.png")) == ["a_face0-2.png", "a_face0.png"]
     assert (read_bgr("out/a_face0.png") == picture()).all()
+
+
+@pytest.mark.parametrize("last_net", ["PNet", "ONet"])
+def test_labels_have_keypoints_only_if_the_net_has_learnt_them(detect, model_without_landmarks, last_net):
+    write_bgr("a.png", picture())
+    detect("a.png", "--last-net", last_net, "--labels", "with")
+    detect("a.png", "--last-net", last_net, "--labels", "without", "--weights", model_without_landmarks)
+    for name, fields, flips in [("with", 20, True), ("without", 5, False)]:
+        rows = Path(name, "labels/train/a.txt").read_text().splitlines()
+        assert {len(row.split()) for row in rows} == {fields}
+        assert (
+            "kpt_shape: [5, 3]\nflip_idx: [1, 0, 2, 4, 3]" in Path(name, "data.yaml").read_text()
+        ) == flips
