@@ -59,7 +59,7 @@ class _Watched(dict[str, Any]):
         return super().__getitem__(key)
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        return self[key] if key in self else default
 
 
 def with_changes(hypes: Hypes, changes: Mapping[str, Any] | None) -> Hypes:
