@@ -58,7 +58,12 @@ def _noise_records(folder: Path, net: str) -> OfflineSamples:
 
 @contextlib.contextmanager
 def _stepping(
-    net: str, sess: tf.Session, graph: TrainingGraph, batches: Batch, writer: tf.summary.FileWriter
+    net: str,
+    sess: tf.Session,
+    graph: TrainingGraph,
+    batches: Batch,
+    writer: tf.summary.FileWriter,
+    **options: Any,
 ) -> Iterator[Callable[[int], None]]:
     """A function that makes so many whole steps, with their summaries."""
     sess.run(graph.init_op)
@@ -66,6 +71,7 @@ def _stepping(
         "total_steps": 10**9,
         "steps_per_save": 10**9,
         "histogram_interval": DEFAULTS[net].display,
+        **options,
     }
     task, numbers = FaceTask(net, sess, graph, batches, seed=0, identity={}, **cadences), itertools.count()
     log = FaceLog(task, writer, 10**9, 10**9)
@@ -111,7 +117,8 @@ def online_step(net: str, setting: Setting) -> Iterator[Result]:
     with new_graph() as tf_graph, tf.Session(config=training_config(net)) as sess:
         with samples.batches(0, 0, schedule, pool) as batches:
             graph = build_training_graph(NET_FACTORIES[net], net, batches[1].shape[0], 1, 0.001)
-            with _stepping(net, sess, graph, batches, open_events(setting.scratch, tf_graph)) as steps:
+            writer = open_events(setting.scratch, tf_graph)
+            with _stepping(net, sess, graph, batches, writer, overrides=schedule.overrides) as steps:
                 # The samples are made ahead, so the two cannot take turns: bare steps would share the cores.
                 steps(count // 2)
                 whole = timed(lambda: steps(count))()

@@ -7,15 +7,12 @@ a scale of its own, so each moves in proportion to the size that it started with
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from tensorvision.tf1 import tf
+from tensorvision.training.orthogonal import orthogonalised
 
 Pair = tuple[tf.Tensor, tf.Variable]  # a gradient and its variable
 
 MOMENTUM = 0.9
-# The paper's polynomial, which draws singular values below 1 to between about 0.7 and 1.2.
-NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 # A step changes a kernel by this many times the rate, as a share of its size. Adam's rates then suit both.
 RELATIVE_STEP = 4.0
 
@@ -62,19 +59,6 @@ class MuonOptimizer(tf.train.AdamOptimizer):
             ).op
             for (_, kernel), step in zip(pairs, tf.unstack(steps), strict=True)
         ]
-
-
-def orthogonalised(matrices: tf.Tensor, dtype: tf.DType = tf.float32) -> tf.Tensor:
-    """A stack of matrices with the same singular vectors, and singular values near 1."""
-    _, rows, columns = matrices.shape.as_list()
-    wide, (linear, cubic, quintic) = rows <= columns, NEWTON_SCHULZ
-    identity = tf.constant(linear * np.eye(min(rows, columns)), dtype)
-    result = tf.cast(tf.nn.l2_normalize(matrices, [1, 2], epsilon=1e-30), dtype)
-    for _ in range(ITERATIONS):
-        gram = tf.matmul(result, result, transpose_a=not wide, transpose_b=wide)
-        factor = identity + cubic * gram + quintic * tf.matmul(gram, gram)
-        result = tf.matmul(factor, result) if wide else tf.matmul(result, factor)
-    return tf.cast(result, tf.float32)
 
 
 def _matrix_shape(kernel: tf.Variable) -> tuple[int, int]:

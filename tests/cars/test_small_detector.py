@@ -14,13 +14,14 @@ from KittiBox.encoder.mobilenet import depthwise
 from KittiBox.inputs import feed
 from KittiBox.inputs.resizing import net_size, resize_for_net
 from KittiBox.inputs.samples import Samples
-from KittiBox.optimizer.muon import RELATIVE_STEP, MuonOptimizer, orthogonalised
+from KittiBox.optimizer.muon import RELATIVE_STEP, MuonOptimizer
 from KittiBox.training import train
 from KittiBox.utils.stitching import stitch
 from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.images import write_rgb
 from tensorvision.tf1 import new_graph, tf
 from tensorvision.train import continue_training
+from tensorvision.training.orthogonal import orthogonalised
 
 HYPES = stock_hypes("kittiBox_MobileNet")
 SIDES = st.integers(1, 20_000)

@@ -36,7 +36,7 @@ class Online(NamedTuple):
         shares: Of faces, parts and landmark samples in a batch. The rest are negatives.
         mined: The share of the negatives that are mined.
         spread: Of a face sample's place, in sides, and of its side's logarithm.
-        landmark_weight: The most, of the landmark loss. Beside hard negatives, ONet's usual 1 would hardly count.
+        box_weight, landmark_weight: Of these losses. Beside hard negatives, the original's would hardly count.
     """
 
     steps: int
@@ -48,13 +48,16 @@ class Online(NamedTuple):
     shares: tuple[float, float, float]
     mined: float
     spread: tuple[float, float]
+    box_weight: float
     landmark_weight: float
 
 
 ONLINE = {
-    "PNet": Online(15_000, 384, 0.03, 0.005, 1000, (0, 0.4), (0.32, 0.16, 0.04), 0.3, (0.08, 0.13), 0.5),
+    "PNet": Online(9000, 384, 0.03, 0.005, 1000, (0, 0.4), (0.25, 0.14, 0.02), 0.4, (0.08, 0.13), 1, 0.5),
     "RNet": Online(
-        26_400, 128, 0.02, 0.003, 1000, (0, 0.27, 0.55), (0.22, 0.16, 0.04), 0.85, (0.07, 0.12), 0.5
+        9900, 192, 0.02, 0.003, 500, (0, 0.2, 0.55), (0.26, 0.14, 0.02), 0.75, (0.08, 0.13), 2.5, 0.5
     ),
-    "ONet": Online(26_400, 64, 0.01, 0.002, 500, (0, 0.27, 0.55), (0.25, 0.12, 0.14), 0.9, (0.06, 0.11), 5),
+    "ONet": Online(
+        8800, 96, 0.01, 0.002, 200, (0, 0.2, 0.55), (0.27, 0.11, 0.14), 0.8, (0.06, 0.12), 2.5, 10
+    ),
 }

@@ -21,7 +21,7 @@ NetFactory = Callable[..., tuple[tf.Tensor, ...]]
 
 INPUT_NAMES = ("input_image", "label", "bbox_target", "landmark_target")
 SCALAR_TAGS = ("cls_loss", "bbox_loss", "landmark_loss", "cls_accuracy", "total_loss")
-_MOMENTUM = 0.9
+MOMENTUM = 0.9
 _RATE_FACTOR = 0.1
 
 
@@ -31,7 +31,7 @@ def train_model(base_lr: float, loss: tf.Tensor, data_num: float) -> tuple[tf.Op
     boundaries = [int(epoch * data_num / config.BATCH_SIZE) for epoch in config.LR_EPOCH]
     rates = [float(base_lr) * _RATE_FACTOR**falls for falls in range(len(boundaries) + 1)]
     rate = tf.train.piecewise_constant(step, boundaries, rates) if boundaries else tf.constant(rates[0])
-    optimizer = tf.train.MomentumOptimizer(rate, _MOMENTUM)
+    optimizer = tf.train.MomentumOptimizer(rate, MOMENTUM)
     gradients, variables = zip(*optimizer.compute_gradients(loss), strict=True)
     averaged = zip(current_cluster().average(gradients), variables, strict=True)
     return optimizer.apply_gradients(averaged, step), rate
@@ -101,7 +101,8 @@ def build_training_graph(
     )
     images = distort_normalised(inputs[0]) if color_distort else inputs[0]
     cls_loss, bbox_loss, landmark_loss, l2_loss, accuracy = net_factory(images, *inputs[1:], training=True)
-    total = 1.0 * cls_loss + 0.5 * bbox_loss
+    weighted_cls_loss, weighted_bbox_loss = 1.0 * cls_loss, 0.5 * bbox_loss
+    total = weighted_cls_loss + weighted_bbox_loss
     weighted_landmark_loss = ARCHITECTURES[net].landmark_weight * landmark_loss
     total = total + weighted_landmark_loss + l2_loss
     train_op, rate = train_model(base_lr, total, samples)
@@ -117,7 +118,11 @@ def build_training_graph(
     )
     values = {**scalars, "L2_loss": l2_loss, "learning_rate": rate}
     counter = next(variable for variable in tf.global_variables() if variable.op.name == STEP_COUNTER)
-    settable = {"learning_rate": rate, "landmark_weight": weighted_landmark_loss.op.inputs[0]}
+    settable = {
+        "learning_rate": rate,
+        "box_weight": weighted_bbox_loss.op.inputs[0],
+        "landmark_weight": weighted_landmark_loss.op.inputs[0],
+    }
     return TrainingGraph(
         inputs, values, settable, train_op, counter, init_op, saver, scalar_summaries, all_summaries
     )

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from tensorvision.distributed import current_cluster
 from train_models.MTCNN_config import config
-from train_models.nets.architectures import ARCHITECTURES
 from train_models.nets.defaults import DEFAULTS, ONLINE
 
 _USUAL_FACES = 2500  # Weighted by how often they are drawn. A set with so many gets the default steps.
 _LEAST_SHARE, _TUNING_SHARE = 0.15, 0.35
-_WARM_UP_STEPS = 300
+_WARM_UP_STEPS = 200
 _EPOCHS_PER_SAVE = 2
 _VALIDATIONS = 3
 
@@ -82,7 +81,9 @@ class _CosineSchedule(Schedule):
 
     def overrides(self, step: int) -> dict[str, float]:
         warm_up = min((step + 1) / min(_WARM_UP_STEPS, self.steps / 10), 1)
-        rate, usual = self.lr * (1 + math.cos(math.pi * step / self.steps)) / 2, ONLINE[self.net]
-        # The weight rises only as the rate falls, since their product decides whether the head diverges.
-        weight = ARCHITECTURES[self.net].landmark_weight * max(usual.lr / rate, 1) if rate else math.inf
-        return {"learning_rate": rate * warm_up, "landmark_weight": min(weight, usual.landmark_weight)}
+        rate, usual = warm_up * self.lr * (1 + math.cos(math.pi * step / self.steps)) / 2, ONLINE[self.net]
+        return {
+            "learning_rate": rate,
+            "box_weight": usual.box_weight,
+            "landmark_weight": usual.landmark_weight,
+        }

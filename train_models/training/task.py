@@ -16,6 +16,7 @@ from tensorvision.graphs.tf_errors import python_cause, writing
 from tensorvision.tf1 import bind, session_config, tf
 from tensorvision.training.loop import Hook, Losses
 from train_models.training.graph import TrainingGraph
+from train_models.training.muon import Muon
 
 _LOG_LINE = (
     "{time} : Step: {step}/{total}, accuracy: {cls_accuracy:.6f}, cls loss: {cls_loss:.6f}, "
@@ -53,6 +54,7 @@ class FaceTask:
     """`summary` is that of the last step. It has PNet's histograms every `histogram_interval` steps.
 
     `overrides` gives a step's values for the graph's `settable` tensors, and `adjust` may change each batch.
+    If they set the rate, `Muon` moves the kernels.
     """
 
     counts_from = 1
@@ -93,7 +95,12 @@ class FaceTask:
     @contextlib.contextmanager
     def feeding(self) -> Iterator[None]:
         # The next batch is dequeued during the update, but apart from it: its failure must not leave half an update.
-        with ThreadPoolExecutor(1, "dequeue") as self._dequeuer, queue_runners(self.sess):
+        with (
+            ThreadPoolExecutor(1, "dequeue") as self._dequeuer,
+            queue_runners(self.sess),
+            contextlib.closing(tf.Session(graph=tf.Graph(), config=training_config(self.name))) as helper,
+        ):
+            self._muon = Muon(self.sess, helper) if "learning_rate" in self._overrides(0) else None
             self._upcoming = self._dequeuer.submit(self._dequeue)
             yield
 
@@ -111,9 +118,10 @@ class FaceTask:
         update = self._with_histograms if number % self._histogram_interval == 0 else self._plain
         draws = self._random.feed(number, current_cluster().index).values()
         given = dict(self._overrides(number))
-        self.summary, *values = update(
-            *self._batch, *draws, *(np.array(value, np.float32) for value in given.values())
-        )
+        with self._muon.overriding(given["learning_rate"]) if self._muon else contextlib.nullcontext():
+            self.summary, *values = update(
+                *self._batch, *draws, *(np.array(value, np.float32) for value in given.values())
+            )
         return dict(zip(self._fetched, map(float, values), strict=True)) | given
 
     def health(self) -> Losses:
