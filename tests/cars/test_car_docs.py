@@ -66,6 +66,7 @@ def test_training_cars(run_page, data, trained, monkeypatch):
         Path(f"hypes/{name}.json").write_text(json.dumps(quick_hypes(data, data) | {"dirs": {}}))
     monkeypatch.setenv("TV_DIR_DATA", "unpacked")
     shutil.copytree(trained, "RUN")
+    shutil.copytree(data / "KittiBox", "DIR")
     shutil.copytree(data / "KittiBox/training/image_2", "photos")
     with video_writer("drive.mp4", 10) as append:
         append(read_rgb(shutil.copy("photos/000001.png", "street.png")))

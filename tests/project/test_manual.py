@@ -39,7 +39,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
     monkeypatch.setattr(config, "BATCH_SIZE", 48)
-    for net, steps in (("PNet", 3000), ("RNet", 900), ("ONet", 300)):
+    for net, steps in (("PNet", 1500), ("RNet", 600), ("ONet", 150)):
         monkeypatch.setitem(ONLINE, net, ONLINE[net]._replace(steps=steps, rounds=(0,)))
     # The reader's first cascade stands in for the published weights.
     monkeypatch.setattr("train_models.weights.published_folder", lambda name: Path("data/MTCNN_model"))
@@ -72,15 +72,15 @@ def test_training_faces_and_the_readmes_examples(run, capsys):
     assert Path("steps/24/pos_24.txt").stat().st_size
     assert '{"image": "photo.jpg", "faces": [' in capsys.readouterr().out
     run(*blocks("docs/fidelity.md")[0])
-    examples = [block for block in blocks("README.md") if "astronaut.jpg" in block[1]]
-    assert len(examples) == 2
+    examples = [block for block in blocks("README.md") if "docs/images/" in block[1]]
+    assert len(examples) == 3
     for block in examples:
         run(*block)
 
 
 def test_the_walk_through_from_labelled_photos(run, monkeypatch, capsys):
     for net in ("RNet", "ONet"):
-        monkeypatch.setitem(ONLINE, net, ONLINE[net]._replace(steps=2200))
+        monkeypatch.setitem(ONLINE, net, ONLINE[net]._replace(steps=1100))
     for block in blocks("docs/walk-through-training.md"):
         run(*block)
     printed = capsys.readouterr().out
@@ -88,6 +88,18 @@ def test_the_walk_through_from_labelled_photos(run, monkeypatch, capsys):
     assert float(re.search(r'"mean_error": ([\d.]+)', printed)[1]) < 0.25
     assert len(json.loads(printed.splitlines()[-1])["faces"][0]["landmarks"]) == 4
     assert all(Path(name).is_file() for name in ("sheet.jpg", "curve.png", "drawn/0000.jpg"))
+
+
+def test_the_walk_through_from_a_folder_to_an_export(run):
+    """The shipped weights stand in for ImageNet's, which would be downloaded."""
+    short = """--init pretrained --steps 80 --mod '{"batch_size": 3, "solver": {"warmup_steps": 5}}'"""
+    for language, text in blocks("docs/walk-through-objects.md"):
+        run(language, text.replace("kittibox-train", f"kittibox-train {short}"))
+    scores, found = (json.loads(Path(name).read_text()) for name in ("scores.json", "found.json"))
+    assert scores["map50"] > 0.4 and len(found["images"]) == 20
+    assert [each["name"] for each in found["categories"]] == list(scores["classes"])
+    pictures = ("sign-model/curves.png", "report/confusion.png", "report/worst.jpg", "drawn/0000.jpg")
+    assert all(Path(name).is_file() for name in pictures)
 
 
 def test_the_walk_through_from_an_old_checkpoint(run, shared, monkeypatch, capsys):
