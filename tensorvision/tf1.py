@@ -4,7 +4,6 @@ import contextlib
 import contextvars
 import logging
 import os
-import platform
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -34,9 +33,6 @@ if in_a_command.is_set():  # In another's program, TensorFlow's log and threads 
     # Otherwise the process's first session would fix the number of threads for all later ones.
     os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "true")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if platform.machine() == "x86_64" and sys.platform == "linux":
-        # TensorFlow leaves oneDNN off on CPUs with only AVX2, where it halves a face net's step.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 _quiet = in_a_command.is_set() and os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0"
 with importing_tensorflow(), _native_stderr_discarded() if _quiet else contextlib.nullcontext():

@@ -1,5 +1,4 @@
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -10,10 +9,6 @@ from hypothesis import settings
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 
-# As the commands do, since tests compare their bits with those of runs in this process.
-if platform.machine() == "x86_64" and sys.platform == "linux":
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -23,6 +18,16 @@ def own_state_folder(tmp_path_factory):
     """Keeps the notes of runs trained here out of the user's home."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def same_kernels():
+    """Tests compare a command's bits with those of this process, so both use oneDNN or neither does."""
+    from tensorflow.python.util._pywrap_util_port import IsMklEnabled
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TF_ENABLE_ONEDNN_OPTS", str(int(IsMklEnabled())))
         yield
 
 

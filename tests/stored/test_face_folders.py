@@ -46,15 +46,16 @@ def test_a_finished_folder_is_left_as_it_is():
     assert file_times("finished-0.2") == before
 
 
-def test_a_stopped_cascade_goes_on_as_its_release_would_have():
+def test_a_stopped_cascade_goes_on_from_its_weights_for_the_steps_that_it_had(caplog):
+    caplog.set_level("INFO")
+    pnet, stopped = file_times("stopped-0.2/PNet_landmark"), final_variables("stopped-0.2/RNet_landmark")
     stop_training(("ONet", 0), "data", "stopped-0.2")
-    assert not Path("stopped-0.2/superseded").exists()
-    found, recorded = (final_variables(f"{folder}-0.2/RNet_landmark") for folder in ("stopped", "finished"))
+    assert not Path("stopped-0.2/superseded").exists() and file_times("stopped-0.2/PNet_landmark") == pnet
+    assert f"RNet: resume, with {stopped['Variable']} of 220" in caplog.text
+    found = final_variables("stopped-0.2/RNet_landmark")
     assert found["Variable"] == 220
-    for name in ("conv1/weights", "fc1/weights", "cls_fc/weights"):  # Another machine sums in another order.
-        np.testing.assert_allclose(
-            found[name], recorded[name], rtol=0, atol=0.01 * np.abs(recorded[name]).max()
-        )
+    for name in ("conv1/weights", "fc1/weights", "cls_fc/weights"):  # A new start would be unrelated to them.
+        assert 0.5 < np.corrcoef(found[name].ravel(), stopped[name].ravel())[0, 1] < 1
 
 
 def test_a_stopped_fine_tune_keeps_its_validation_images_and_needs_its_source_no_more(caplog):

@@ -3,6 +3,8 @@
 import argparse
 import itertools
 import logging
+import os
+import platform
 import shlex
 import sys
 from dataclasses import replace
@@ -164,4 +166,8 @@ def _say_what_next(model_dir: Path, log_dir: Path, picture: object) -> None:
 
 
 def run_training(nets: list[str], description: str | None) -> NoReturn:
+    if (sys.platform, platform.machine()) == ("linux", "x86_64"):
+        # On a CPU with only AVX2, TensorFlow leaves oneDNN off, though it halves a face net's step. No other command
+        # may turn it on: there its convolutions of a single image are hundreds of times slower.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     scripting.run(lambda: _train(nets, _parse(nets, description)))

@@ -1,0 +1,39 @@
+"""Muon for the face nets, which works on the recorded graph from outside."""
+
+import numpy as np
+
+from tensorvision.tf1 import new_graph, tf
+from train_models.mtcnn_model import R_Net
+from train_models.training.graph import MOMENTUM, build_training_graph
+from train_models.training.muon import DECAY, STEP_SIZE, Muon
+
+RATE = 0.02
+
+
+def test_a_kernel_moves_along_its_evened_momentum_and_the_graph_gains_no_node():
+    rng = np.random.default_rng(0)
+    with new_graph() as tf_graph, tf.Session() as sess:
+        graph = build_training_graph(R_Net, "RNet", 16, 1000, RATE)
+        sess.run(graph.init_op)
+        feed = {each: rng.normal(0, 0.3, each.shape) for each in graph.inputs}
+        feed[graph.inputs[1]] = np.resize([1, 0, -1, -2], 16)
+        names = {each.op.name: each for each in tf.global_variables()}
+        nodes, helper = len(tf_graph.get_operations()), tf.Session(graph=tf.Graph())
+        muon = Muon(sess, helper)
+        for _ in range(2):
+            before = sess.run(names)
+            with muon.overriding(RATE):
+                sess.run(graph.train_op, feed)
+        after = sess.run(names)
+        helper.close()
+        assert len(tf_graph.get_operations()) == nodes
+
+    step = ((1 - DECAY * RATE) * before["conv2/weights"] - after["conv2/weights"]).reshape(252, 48)
+    momentum, last = (each["conv2/weights/Momentum"].reshape(252, 48) for each in (after, before))
+    gradient = momentum - MOMENTUM * last
+    left, _, right = np.linalg.svd(gradient + MOMENTUM * momentum, full_matrices=False)
+    in_its_axes = left.T @ step @ right.T / (RATE * STEP_SIZE * 252**0.5)
+    np.testing.assert_allclose(in_its_axes, 0.93 * np.eye(48), atol=0.3)
+    np.testing.assert_allclose(in_its_axes - np.diag(in_its_axes.diagonal()), 0, atol=0.01)
+    moved = before["conv2/biases"] - RATE * after["conv2/biases/Momentum"]
+    np.testing.assert_allclose(after["conv2/biases"], moved, atol=1e-7)
