@@ -1,11 +1,13 @@
 """From one box in every cell to one for every object, to a fraction of a pixel. The original has no such file."""
 
+import cv2
 import numpy as np
 
-from tensorvision.support.boxes import paired_iou
+from tensorvision.support.boxes import iou
 
 LEAST_SCORE = 0.05
 VOTING_IOU = 0.6
+WINNERS_AT_ONCE = 32  # which bounds the table of overlaps
 DESCRIPTION = {
     "method": "voting",
     "least_score": LEAST_SCORE,
@@ -27,17 +29,21 @@ def vote(
     Also returns their new corners: the mean of the boxes that each has removed and that agree with it closely,
     weighted by the squares of their scores (after Gidaris and Komodakis, 2015). Boxes below ``min_score`` only vote.
     """
-    left = np.flatnonzero(scores > LEAST_SCORE)
-    left = left[np.argsort(-scores[left], kind="stable")]
-    winners: list[int] = []
-    corners = []
-    while len(left) and scores[left[0]] >= min_score:
-        overlap = paired_iou(boxes[left[0]], boxes[left]) * (classes[left] == classes[left[0]])
+    sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(float)
+    winners = np.array(
+        cv2.dnn.NMSBoxesBatched(sized, scores, classes.astype(np.int32), LEAST_SCORE, tau), int
+    )
+    winners = winners[scores[winners] >= min_score]
+    corners, left = np.empty((len(winners), 4)), np.flatnonzero(scores > LEAST_SCORE)
+    for start in range(0, len(winners), WINNERS_AT_ONCE):
+        some = winners[start : start + WINNERS_AT_ONCE]
+        overlap = iou(boxes[some], boxes[left]) * (classes[some, None] == classes[left])
         removed = overlap > tau
-        voting = removed & (overlap > VOTING_IOU)
-        removed[0] = voting[0] = True
-        weights = scores[left[voting]].astype(float) ** 2
-        winners.append(left[0])
-        corners.append(weights @ boxes[left[voting]] / weights.sum())
-        left = left[~removed]
-    return np.array(winners, int), np.reshape(corners, (-1, 4))
+        voting = removed & (removed.cumsum(axis=0) == 1) & (overlap > VOTING_IOU) | (some[:, None] == left)
+        weights = voting * scores[left].astype(float) ** 2
+        # Not a matrix product, which would start threads beside the net's.
+        corners[start : start + len(some)] = (
+            np.einsum("wb,bk->wk", weights, boxes[left]) / weights.sum(1)[:, None]
+        )
+        left = left[~removed.any(axis=0)]
+    return winners, corners
