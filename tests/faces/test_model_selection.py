@@ -22,6 +22,7 @@ from tensorvision.annotations.labels import Label, Problems
 from tensorvision.errors import UserError
 from train_models.MTCNN_config import config
 from train_models.nets.detector_settings import DetectorSettings
+from train_models.training import selection
 from train_models.training.selection import NetValidation, ValidationSet, chance_of_gain, select
 from train_models.weights import load_weights, settings_of
 
@@ -180,3 +181,20 @@ def test_a_large_gain_is_taken_on_nine_images_and_not_on_one(data, trained, capl
     start = [*nets[:2], random_weights(nets[2].architecture)]
     assert bool(select(nets, images, start, DetectorSettings())) == is_taken
     assert ("p = 0.500" in caplog.text) != is_taken
+
+
+@pytest.mark.parametrize(("images", "expected"), [(100, (0.7, 0.4, 0.8)), (1, (0.6, 0.4, 0.8))])
+def test_thresholds_are_as_high_as_costs_no_face_and_the_last_drops_false_positives(
+    monkeypatch, images, expected
+):
+    """Each image has four faces. PNet gives one of them 0.75 and RNet another 0.45; ONet gives a mistake 0.75."""
+    faces = np.array([[100.0 * place, 0, 100 * place + 50, 50] for place in range(5)])
+    scores = np.array([[0.75, 1, 0.95], [1, 0.45, 0.95], [1, 1, 0.85], [1, 1, 0.95], [1, 1, 0.75]])
+
+    def evaluate(nets, validation, tried):
+        for pair in tried:
+            found = np.column_stack([faces, scores[:, 2]])[(scores[:, :2] > pair).all(axis=1)]
+            yield [Matches.of(GroundTruth(faces[:4], faces[:0]), found)] * images, 1 / np.prod(pair)
+
+    monkeypatch.setattr(selection, "_evaluate", evaluate)
+    assert selection.choose_thresholds(NETS, None) == expected

@@ -35,7 +35,7 @@ _WINDOWS_PASSED_ON = (200, 50, None)  # For each image, by each net.
 _SLACK = 0.01
 _CANDIDATES, _LEAST_LAST_THRESHOLD = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9), 0.3
 _PIXELS_PER_WINDOW = (1000, 8000)  # PNet scans so many in the time that RNet, or ONet, takes for one window.
-_F1_PER_DOUBLING = 0.03  # What twice the time must gain.
+_AP_PER_DOUBLING = 0.03  # What twice the time must gain.
 _FACES_PER_UNIT = 1  # What a threshold must gain for each unit of its distance from the usual one.
 _SIGNIFICANCE, _PERMUTATIONS = 0.1, 1024
 
@@ -131,20 +131,29 @@ class NetValidation:
 
 
 def choose_thresholds(nets: Sequence[NetWeights], images: ValidationSet) -> tuple[float, ...]:
-    """The thresholds that best trade misses against false positives and time. They are tried net by net."""
+    """Net by net: the first two trade the cascade's AP against its time, and the last misses against false positives."""
     if len(nets) < len(THRESHOLDS):
         return THRESHOLDS  # What an earlier net should pass on depends on the later ones.
-    chosen = LENIENT
+    chosen = LENIENT[:2]
     for stage in (0, 1):
         tried = [
-            (*chosen[:stage], each, *chosen[stage + 1 : 2]) for each in _CANDIDATES if each >= LENIENT[stage]
+            (*chosen[:stage], each, *chosen[stage + 1 :]) for each in _CANDIDATES if each >= LENIENT[stage]
         ]
-        merits: dict[tuple[float, ...], float] = {}
-        for first_two, (matches, work) in zip(tried, _evaluate(nets, images, tried), strict=True):
-            for thresholds in ((*first_two, last) for last in _CANDIDATES if last >= _LEAST_LAST_THRESHOLD):
-                merits[thresholds] = _merit(matches, work, thresholds)
+        results = dict(zip(tried, _evaluate(nets, images, tried), strict=True))
+        merits = {
+            pair: ap50(matches) - _AP_PER_DOUBLING * np.log2(work) - _oddness(matches, stage, pair[stage])
+            for pair, (matches, work) in results.items()
+        }
         chosen = max(merits, key=merits.__getitem__)
-    return chosen
+    matches = results[chosen][0]
+
+    def merit(last: float) -> float:
+        rates = rates_above(matches, last)
+        return statistics.harmonic_mean([rates["precision"] or 0, rates["recall"] or 0]) - _oddness(
+            matches, 2, last
+        )
+
+    return *chosen, max((each for each in _CANDIDATES if each >= _LEAST_LAST_THRESHOLD), key=merit)
 
 
 def _evaluate(
@@ -170,12 +179,10 @@ def _evaluate(
     ]
 
 
-def _merit(matches: Sequence[Matches], work: float, thresholds: Sequence[float]) -> float:
-    """F1, less for a slower detector, and less for unusual thresholds, which a few faces could favour by chance."""
-    rates, faces = rates_above(matches, thresholds[-1]), sum(len(each.found_at) for each in matches)
-    f1 = statistics.harmonic_mean([rates["precision"] or 0, rates["recall"] or 0])
-    unusual = np.abs(np.subtract(thresholds, THRESHOLDS)).sum()
-    return float(f1 - _F1_PER_DOUBLING * np.log2(work) - _FACES_PER_UNIT * unusual / max(faces, 1))
+def _oddness(matches: Sequence[Matches], stage: int, threshold: float) -> float:
+    """What an unusual threshold must gain, since a few faces could favour it by chance."""
+    faces = sum(len(each.found_at) for each in matches)
+    return _FACES_PER_UNIT * abs(threshold - THRESHOLDS[stage]) / max(faces, 1)
 
 
 def chance_of_gain(one: Sequence[Matches], other: Sequence[Matches]) -> float:
