@@ -131,7 +131,7 @@ class NetValidation:
 
 
 def choose_thresholds(nets: Sequence[NetWeights], images: ValidationSet) -> tuple[float, ...]:
-    """Net by net: the first two trade the cascade's AP against its time, and the last misses against false positives."""
+    """Net by net: the first two trade AP against time, and the last misses against false positives."""
     if len(nets) < len(THRESHOLDS):
         return THRESHOLDS  # What an earlier net should pass on depends on the later ones.
     chosen = LENIENT[:2]
