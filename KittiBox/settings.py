@@ -56,6 +56,8 @@ KEYS = {
     "augment.crop": Key(either(one_of("auto"), list_of(whole(), 2, 2)), required=False),
     "augment.colour": Key(number(1, 10), required=False),
     "augment.haze": Key(number(0, 1), required=False),
+    "augment.least_visible": Key(number(0, 1), required=False),
+    "augment.balance_classes": Key(FLAG, required=False),
     "augment.swap_channels": Key(FLAG, required=False),
 }
 FOCUS_KEYS = {"focus_size": Key(POSITIVE), "biggest_box_px": Key(POSITIVE)}

@@ -31,22 +31,27 @@ def augment(hypes: Hypes, frame: View, generator: np.random.Generator) -> View:
     scale = zoom * _log_uniform(generator, 1 / most_stretch, most_stretch) ** np.array([0.5, -0.5])
     zoomed = scale * frame.image.shape[1::-1]
     if lookup(hypes, "augment.crop") or hypes.get("keep_shape"):
-        corner = _crop_corner(zoomed, size, frame.boxes[frame.classes > 0] * np.tile(scale, 2), generator)
+        wanted = frame.classes > 0
+        if lookup(hypes, "augment.balance_classes") and wanted.any():
+            wanted = frame.classes == generator.choice(np.unique(frame.classes[wanted]))
+        corner = _crop_corner(zoomed, size, frame.boxes[wanted] * np.tile(scale, 2), generator)
     else:
         corner = (zoomed - size) / 2
     shift = generator.uniform(-1, 1, 2) * lookup(hypes, "augment.shift", (0, 0))
-    view = warp(frame, scale, shift - corner, size)
+    view = warp(frame, scale, shift - corner, size, lookup(hypes, "augment.least_visible", LEAST_VISIBLE))
     return view._replace(image=_recolour(hypes, view.image, generator))
 
 
-def warp(frame: View, scale: np.ndarray, offset: np.ndarray, size: np.ndarray) -> View:
+def warp(
+    frame: View, scale: np.ndarray, offset: np.ndarray, size: np.ndarray, least_visible: float = LEAST_VISIBLE
+) -> View:
     """The view of ``size`` in which the frame's point p lies at ``p * scale + offset``; each is an x and a y."""
     # OpenCV counts from a pixel's centre, and boxes from its corner.
     matrix = np.column_stack([np.diag(scale), offset + (scale - 1) / 2])
     image = cv2.warpAffine(frame.image, matrix, size.tolist(), flags=cv2.INTER_LINEAR, borderValue=BORDER)
     moved = frame.boxes * np.tile(scale, 2) + np.tile(offset, 2)
     boxes = np.clip(moved, 0, np.tile(size, 2))
-    classes = np.where(area(boxes) >= LEAST_VISIBLE * area(moved), frame.classes, 0)
+    classes = np.where(area(boxes) >= least_visible * area(moved), frame.classes, 0)
     in_view = area(boxes) > 0
     return View(image, boxes[in_view], classes[in_view])
 
