@@ -21,7 +21,7 @@ def test_a_kernel_moves_along_its_evened_momentum_and_the_graph_gains_no_node():
         nodes, helper = len(tf_graph.get_operations()), tf.Session(graph=tf.Graph())
         muon = Muon(sess, helper)
         for _ in range(2):
-            before = sess.run(names)
+            before = {name: np.copy(values) for name, values in sess.run(names).items()}
             with muon.overriding(RATE):
                 sess.run(graph.train_op, feed)
         after = sess.run(names)

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from tensorvision.annotations.coco import read_coco
-from tensorvision.annotations.labels import AnnotatedImage, Label, Problems
+from tensorvision.annotations.datasets import read_part
+from tensorvision.annotations.labels import AnnotatedImage, Label
 from tensorvision.scoring.coco_metrics import Predictions, score_detections
 
 
@@ -85,7 +86,7 @@ def test_classes_that_are_counted_from_1_are_refused():
 
 @settings(max_examples=10)
 @given(st.integers(0, 2**32 - 1))
-def test_a_coco_file_scores_as_in_pycocotools_usual_use(seed):
+def test_a_coco_file_scores_as_in_pycocotools_usual_use(tmp_path_factory, seed):
     rng = np.random.default_rng(seed)
     boxes = rng.integers(10, 120, (30, 4))
     places = [{"image_id": int(i), "category_id": int(c)} for i, c in rng.integers(1, 4, (30, 2))]
@@ -94,7 +95,13 @@ def test_a_coco_file_scores_as_in_pycocotools_usual_use(seed):
         "images": [{"id": number, "file_name": f"{number}.png"} for number in (1, 2, 3)],
         "categories": [{"id": number, "name": name} for number, name in enumerate("abc", 1)],
         "annotations": [
-            {**place, "id": number, "bbox": box.tolist(), "area": 1, "iscrowd": int(number % 7 == 0)}
+            {
+                **place,
+                "id": number,
+                "bbox": box.tolist(),
+                "area": int(box[2:].prod()),
+                "iscrowd": int(number % 7 == 0),
+            }
             for number, (place, box) in enumerate(zip(places, boxes, strict=True), 1)
         ],
     }
@@ -116,7 +123,11 @@ def test_a_coco_file_scores_as_in_pycocotools_usual_use(seed):
         )
         for number in (1, 2, 3)
     ]
-    scores = score_detections(read_coco(Path("a.json"), content, Problems()), detections, "abc")
+    folder = tmp_path_factory.mktemp("coco")
+    (folder / "annotations.json").write_text(json.dumps(content))
+    for image in content["images"]:
+        Image.new("L", (240, 240)).save(folder / image["file_name"])
+    scores = score_detections(read_part(folder, "train").images, detections, "abc")
 
     truth = COCO()
     truth.dataset = content

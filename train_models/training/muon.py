@@ -38,7 +38,8 @@ class Muon:
     @contextlib.contextmanager
     def overriding(self, rate: float) -> Iterator[None]:
         """The block makes one of the graph's updates."""
-        before = *self._kernels(), *self._momenta()
+        # What is fetched shares its memory with the variables, which the update changes in place.
+        before = [values.copy() for values in (*self._kernels(), *self._momenta())]
         yield
         self._assign(*self._move(np.array(rate, np.float32), *before, *self._momenta()))
 
