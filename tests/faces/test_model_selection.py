@@ -49,10 +49,13 @@ def trained(data, tmp_path_factory):
         return run_training(data, folder / "model", steps=(900, 220, 154))
 
 
-def test_a_cascade_on_online_samples_is_validated_and_keeps_its_best_and_its_thresholds(trained):
+def test_a_cascade_on_online_samples_is_validated_and_keeps_its_best_and_its_thresholds(trained, tmp_path):
     chosen = json.loads((trained / "detector.json").read_text())
     assert chosen["weights"] == {net: f"{net}_landmark/best" for net in NETS}
-    assert load_detector(trained).thresh == chosen["thresholds"] != [0.6, 0.7, 0.7]
+    assert load_detector(trained).thresh == chosen["thresholds"]
+    other = shutil.copytree(trained, tmp_path / "other")
+    (other / "detector.json").write_text(json.dumps(chosen | {"thresholds": [0.3, 0.4, 0.5]}))
+    assert load_detector(other).thresh == [0.3, 0.4, 0.5]
     assert load_detector(trained, thresholds=(0.9, 0.9, 0.9)).thresh == [0.9] * 3
     scores = {
         step: v.simple_value
@@ -110,7 +113,8 @@ def test_fine_tuning_that_does_harm_leaves_a_whole_detector_of_the_start(data, t
     (mislabelled / "wider_face_train.txt").write_text("".join(rows))
     for name in ("wider_face_train_bbx_gt.txt", "trainImageList.txt"):
         (mislabelled / name).unlink()
-    model = run_training(mislabelled, tmp_path / "model", "ONet", steps=44, init=start, val=data, lr=0.005)
+    draw_face_set(val := tmp_path / "val", 10, seed=1)
+    model = run_training(mislabelled, tmp_path / "model", "ONet", steps=44, init=start, val=val, lr=0.005)
     expected, thresholds = [load_weights(start, net).digest() for net in NETS], settings_of(start).thresholds
     shutil.rmtree(start)
     assert ([load_weights(model, net).digest() for net in NETS], settings_of(model).thresholds) == (
@@ -178,7 +182,7 @@ def test_a_large_gain_is_taken_on_nine_images_and_not_on_one(data, trained, capl
     caplog.set_level("INFO")
     images = ValidationSet(FaceSet(data).read_boxes(Problems())[:count])
     nets = [load_weights(trained, net) for net in NETS]
-    start = [*nets[:2], random_weights(nets[2].architecture)]
+    start = [nets[0], *(random_weights(net.architecture) for net in nets[1:])]
     assert bool(select(nets, images, start, DetectorSettings())) == is_taken
     assert ("p = 0.500" in caplog.text) != is_taken
 

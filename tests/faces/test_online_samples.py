@@ -164,7 +164,7 @@ def test_every_image_has_its_turn_in_a_run_of_any_length(count, capacity, total_
 
 
 def test_the_schedule_and_the_pool_grow_with_the_set(samples, monkeypatch):
-    assert [default_steps("PNet", faces, False) for faces in (25, 2500, 40_000)] == [2250, 15_000, 60_000]
+    assert [default_steps("PNet", faces, False) for faces in (25, 2500, 40_000)] == [1350, 9000, 36_000]
     monkeypatch.setattr(negatives, "_SMALL_POOL", 0)
     pnet, schedule = random_weights(generation("PNet", "2018")), Schedule.online("RNet", 0.01, 2200)
     for count in (2, 6):

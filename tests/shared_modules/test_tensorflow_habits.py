@@ -32,7 +32,7 @@ def test_a_nan_or_infinity_is_recognised_in_a_histogram_and_as_an_index():
 
 def test_a_python_ops_error_is_found():
     error = error_of(lambda given: tf.py_func(lambda _: 1 // 0, [given], tf.float32))
-    assert tf_errors.python_cause(error).endswith("ZeroDivisionError: integer division or modulo by zero")
+    assert tf_errors.python_cause(error).endswith("ZeroDivisionError: division by zero")
     assert not tf_errors.lost_a_peer(error)
 
 
