@@ -51,6 +51,8 @@ def quick_changes(data, run, /, **changes):
         "solver": {"max_steps": 4, "learning_rates": [1e-5], "steps": None},  # so that stray boxes remain
         "logging": {"display_iter": 2, "write_iter": 3, "eval_iter": NEVER, "save_iter": NEVER},
     }
+    if changes.get("use_rezoom") is False:  # Training refuses changes that nothing reads.
+        del quick["rezoom_w_coords"], quick["rezoom_h_coords"]
     merge(quick, changes)
     return quick
 

@@ -374,12 +374,13 @@ def test_labels_are_read_back_as_the_lines_gave_them(command, system, labels):
     assert (status, len(read)) == (1, 4)
     for line in (line for line in lines if "error" not in line and not line.get("frame")):
         found, label = line.get("faces") or line["objects"], read[Path(line["image"]).read_bytes()]
-        boxes = np.clip([each["box"] for each in found], 0, image_size(line["image"]) * 2)
+        boxes = np.reshape([each["box"] for each in found], (-1, 4)).clip(0, image_size(line["image"]) * 2)
         np.testing.assert_allclose(
-            label["boxes"], boxes[(boxes[:, 2:] - boxes[:, :2]).min(1) >= 1], atol=0.02
+            np.reshape(label["boxes"], (-1, 4)), boxes[(boxes[:, 2:] - boxes[:, :2]).min(1) >= 1], atol=0.02
         )
-        assert set(label["classes"]) == {"face" if system.name == "faces" else "Car"}
         assert ("landmarks" in label) == (system.name == "faces")
+    names = {name for label in read.values() for name in label["classes"]}
+    assert names == {"face" if system.name == "faces" else "Car"}
 
 
 def test_labels_alone_draw_nothing_and_their_copies_are_no_inputs(command, system, monkeypatch):

@@ -42,13 +42,17 @@ def test_help_needs_no_tensorflow(script):
     )
     assert done.stdout.startswith("usage:")
     assert "numpy" not in done.stderr
-    assert ("--trust-code" in " ".join(done.stdout.split())) == (script in ("demo", "evaluate", "resume"))
+    assert ("--trust-code" in " ".join(done.stdout.split())) == (script != "download_data")
 
 
 @pytest.mark.parametrize(
     "name", ["model.ckpt-3", "model.ckpt-3.meta", "model.ckpt-3.data-00000-of-00001", "best"]
 )
 def test_a_checkpoint_is_found_by_any_of_its_names(run, frame, detector, name):
+    shutil.rmtree(run / "best")  # All its scores tie, so the last checkpoint is its best.
+    (run / "best").mkdir()
+    for file in run.glob("model.ckpt-3.*"):
+        shutil.copy(file, run / "best")
     earlier = CarDetector.load(run / name).detect(read_rgb(frame))
     assert earlier.scores.tolist() != detector.detect(read_rgb(frame)).scores.tolist()
 

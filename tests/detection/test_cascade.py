@@ -23,6 +23,15 @@ def assert_same_faces(actual, expected, tolerance=0.01):
         np.testing.assert_allclose(mine, np.reshape(theirs, (-1, mine.shape[1])), rtol=0, atol=tolerance)
 
 
+def assert_same_but_for_ties(boxes, recorded):
+    """Boxes whose scores differ only in their last bits come in an order that depends on the CPU."""
+    recorded = np.reshape(recorded, (-1, 5))
+    partners = [np.abs(boxes - box).max(axis=1).argmin() for box in recorded]
+    assert sorted(partners) == list(range(len(boxes)))
+    assert_same_faces([boxes[partners]], [recorded])
+    np.testing.assert_allclose(boxes[partners, 4], boxes[:, 4], rtol=0, atol=1e-6)
+
+
 @pytest.mark.parametrize("year", ["2017", "2018"])
 def test_every_recorded_detection_is_matched(shared, year):
     with gzip.open(shared / f"reference/mtcnn/detections_{year}.json.gz") as file:
@@ -37,7 +46,8 @@ def test_every_recorded_detection_is_matched(shared, year):
             image = read_bgr(folder / name)
             proposed = detector.detect_pnet(image)[1]
             refined = detector.detect_rnet(image, proposed)[1]
-            assert_same_faces((proposed, refined), (expected["pnet"], expected["rnet"]))
+            assert_same_but_for_ties(proposed, expected["pnet"])
+            assert_same_but_for_ties(refined, expected["rnet"])
 
 
 def training_graph_nets(folder, name):
