@@ -28,7 +28,7 @@ def find_faces(detector: MtcnnDetector, crop_size: int, image: np.ndarray) -> Fi
 
 def face_legend(detector: MtcnnDetector) -> Legend:
     """Five landmarks are taken for a face's, as in training. Only its answer tells whether a net has learnt any."""
-    net = (detector.onet_detector or detector.rnet_detector or detector.pnet_detector).net
+    net = next(filter(None, (detector.onet_detector, detector.rnet_detector, detector.pnet_detector))).net
     side = net.architecture.side
     count = np.isfinite(net.predict(np.zeros((1, side, side, 3), np.float32))[2]).sum() // 2
     return Legend(["face"], point_names(count), FACE_MIRROR_ORDER if count == FACE_LANDMARKS else None)

@@ -28,7 +28,7 @@ def _yolo(setting: Setting) -> Callable[[], object]:
     if setting.peers_python is None:
         raise UserError("this row needs --peers-python, with ultralytics installed")
     environment = os.environ | {"YOLO_OFFLINE": "True", "YOLO_AUTOINSTALL": "False"}
-    command = [setting.peers_python.absolute(), "-c", _EXPORT]
+    command = [str(setting.peers_python.absolute()), "-c", _EXPORT]
     subprocess.run(command, cwd=setting.scratch, env=environment, check=True, capture_output=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = core_count()

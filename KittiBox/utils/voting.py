@@ -29,12 +29,12 @@ def vote(
     Also returns their new corners: the mean of the boxes that each has removed and that agree with it closely,
     weighted by the squares of their scores (after Gidaris and Komodakis, 2015). Boxes below ``min_score`` only vote.
     """
-    sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(float)
-    winners = np.array(
-        cv2.dnn.NMSBoxesBatched(sized, scores, classes.astype(np.int32), LEAST_SCORE, tau), int
-    )
+    left = np.flatnonzero(scores > LEAST_SCORE)
+    sized = np.hstack([boxes[left, :2], boxes[left, 2:] - boxes[left, :2]])
+    kept = cv2.dnn.NMSBoxesBatched(sized.tolist(), scores[left].tolist(), classes[left].tolist(), 0, tau)
+    winners = left[list(kept)]
     winners = winners[scores[winners] >= min_score]
-    corners, left = np.empty((len(winners), 4)), np.flatnonzero(scores > LEAST_SCORE)
+    corners = np.empty((len(winners), 4))
     for start in range(0, len(winners), WINNERS_AT_ONCE):
         some = winners[start : start + WINNERS_AT_ONCE]
         overlap = iou(boxes[some], boxes[left]) * (classes[some, None] == classes[left])

@@ -1,7 +1,7 @@
 """Pictures that explain a detector's scores: its confusion matrix, and the images with the most mistakes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,7 +23,7 @@ SHEET_INCHES, TILE_PIXELS = 13, 1000
 class _Kind(NamedTuple):
     name: str
     colour: str
-    line: str
+    line: Literal["solid", "dashed", "dashdot"]
 
 
 _CORRECT = _Kind("correct", "#00e676", "solid")
@@ -76,10 +76,10 @@ def draw_confusion_matrix(path: PathLike, scores: CocoScores) -> None:
                 column, row, str(counts[row, column]), c=colour, size=points, ha="center", va="center"
             )
             text.set_in_layout(False)
-        ticks, style = range(len(counts)), {"size": min(points + 2, 10)}
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        axes.set_xticks(ticks, [*names, "background\n(missed)"], **style, **slant)
-        axes.set_yticks(ticks, [*names, "background\n(false positive)"], **style)
+        ticks, size = range(len(counts)), min(points + 2, 10)
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        axes.set_xticks(ticks, [*names, "background\n(missed)"], size=size, **slant)
+        axes.set_yticks(ticks, [*names, "background\n(false positive)"], size=size)
         for draw_line in (axes.axhline, axes.axvline):
             draw_line(len(names) - 0.5, color="grey", linewidth=0.8)
         axes.set(title=title, xlabel="Detected as", ylabel="Labelled as")
@@ -135,7 +135,7 @@ def _draw_image(axes: Axes, image: ImageMatches, photo: Image.Image, names: Sequ
 
 def _draw_box(axes: Axes, box: np.ndarray, kind: _Kind, thickness: float) -> None:
     x1, y1, x2, y2 = box
-    style = {"edgecolor": kind.colour, "linestyle": kind.line, "linewidth": thickness}
+    style: dict[str, Any] = {"edgecolor": kind.colour, "linestyle": kind.line, "linewidth": thickness}
     axes.add_artist(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, in_layout=False, **style))
 
 
@@ -151,5 +151,5 @@ def _draw_caption(axes: Axes, caption: str, box: np.ndarray, kind: _Kind, taken:
     y, side = next(free, places[0])
     taken.append((x, y))
     patch = {"facecolor": kind.colour, "linewidth": 0, "pad": 1}
-    place = {"transform": axes.transAxes, "ha": "left" if is_left else "right", "va": side}
+    place: dict[str, Any] = {"transform": axes.transAxes, "ha": "left" if is_left else "right", "va": side}
     axes.text(x, 1 - y, caption, size=8, bbox=patch, in_layout=False, **place)

@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -53,14 +53,18 @@ def figure_file(path: PathLike, inches: tuple[float, float], text: str = "") -> 
     from matplotlib.figure import Figure
 
     # Names come from users, and a dollar sign in one is not mathematics.
-    style = {"text.parse_math": False, "text.usetex": False, "font.family": fonts_for(text)[0]}
+    style: dict[Any, Any] = {
+        "text.parse_math": False,
+        "text.usetex": False,
+        "font.family": fonts_for(text)[0],
+    }
     with matplotlib.rc_context(style), warnings.catch_warnings(), atomic_path(path) as partial:
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = Figure(figsize=inches, layout="constrained")
         yield figure
         encoded = io.BytesIO()  # Pillow's own writing takes no notice when the disk fills up.
         suffix = Path(path).suffix[1:].lower()
-        options = {"pil_kwargs": {"quality": 90, "subsampling": 0}} if suffix == "jpg" else {}
+        options: dict[str, Any] = {"pil_kwargs": {"quality": 90, "subsampling": 0}} if suffix == "jpg" else {}
         figure.savefig(encoded, format=suffix, dpi=120, **options)
         partial.write_bytes(encoded.getbuffer())
 
