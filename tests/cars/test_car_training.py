@@ -174,7 +174,7 @@ def test_divergence_stops_the_run_and_leaves_a_good_checkpoint(drawn, tmp_path, 
 
 def test_a_file_that_goes_missing_stops_the_run_and_its_thread(data, tmp_path):
     hypes = quick_hypes(data, tmp_path / "run")
-    frames = dataset.frames_of(hypes, "train")
+    frames, _ = (dataset.frames_of(hypes, split) for split in ("train", "val"))
     last = Samples(hypes, frames)._draw_epoch(0, 0)[0][-1]
     frames[last].path.unlink()
     with pytest.raises(UserError, match=frames[last].path.name):

@@ -77,7 +77,7 @@ def test_so_do_the_papers_weights(shared, run_slim):
 
 @pytest.mark.parametrize(
     "command",
-    [["train_models/train_PNet.py"], ["prepare_data/gen_12net_data.py"], ["Detection/evaluate.py", "boxes"]],
+    [["train_models/train_PNet.py"], ["KittiBox/train.py"], ["Detection/evaluate.py", "boxes"]],
 )
 def test_there_the_other_commands_say_what_to_install(tmp_path, run_slim, command):
     (line,) = run_slim(*command, "--data", tmp_path).stderr.splitlines()
