@@ -243,8 +243,7 @@ def test_fine_tuning_refuses_another_encoder(drawn, trained, tmp_path):
 
 def test_without_data_the_demonstration_learns(tmp_path):
     hypes = shutil.copytree(ROOT / "KittiBox/hypes", tmp_path / "hypes") / "kittiBox.json"
-    mod = json.dumps({"solver": {"max_steps": 401}})
-    command = [sys.executable, ROOT / "KittiBox/train.py", "--hypes", hypes, "--mod", mod]
+    command = [sys.executable, ROOT / "KittiBox/train.py", "--hypes", hypes]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "cvlibs.net" in done.stdout
