@@ -58,6 +58,7 @@ KEYS = {
     "augment.haze": Key(number(0, 1), required=False),
     "augment.least_visible": Key(number(0, 1), required=False),
     "augment.balance_classes": Key(FLAG, required=False),
+    "augment.classless_mirror": Key(FLAG, required=False),
     "augment.swap_channels": Key(FLAG, required=False),
 }
 FOCUS_KEYS = {"focus_size": Key(POSITIVE), "biggest_box_px": Key(POSITIVE)}
@@ -132,6 +133,8 @@ def _check_augmentation(hypes: Hypes) -> None:
         raise UserError(
             "In the hypes, augment.crop must be multiples of region_size, and at most 4096 x 4096 pixels in all."
         )
+    if lookup(hypes, "augment.classless_mirror") and not hypes.get("pyramid_channels"):
+        raise UserError("In the hypes, augment.classless_mirror needs the pyramid decoder; set it to false.")
     if hypes.get("augment") and lookup(hypes, "solver.freeze_encoder"):
         hypes["solver"].setdefault("feature_cache_mb", 0)  # no picture comes twice
 

@@ -106,8 +106,11 @@ def loss(hypes: Hypes, decoded_logits: Tensors, labels: Labels) -> Tensors:
     total = tf.maximum(tf.reduce_sum(object_weights), 4 * tf.cast(tf.shape(classes)[0], tf.float32))
 
     iou, generalised_iou = overlaps(decoded_logits["pred_boxes"], true_boxes)
-    own_class = tf.one_hot(tf.cast(classes, tf.int32) - 1, hypes["num_classes"] - 1)
-    wanted, logits = own_class * tf.stop_gradient(iou)[..., None], decoded_logits["pred_logits"]
+    logits, classes = decoded_logits["pred_logits"], tf.cast(classes, tf.int32)
+    # An object of unknown class is taken for what the net thinks it is.
+    likeliest = tf.argmax(logits, 3, output_type=tf.int32)
+    index = tf.where(tf.equal(classes, hypes["num_classes"]), likeliest, classes - 1)
+    wanted = tf.one_hot(index, hypes["num_classes"] - 1) * tf.stop_gradient(iou)[..., None]
     entropy = tf.nn.sigmoid_cross_entropy_with_logits(labels=wanted, logits=logits)
     focal = tf.reduce_sum(entropy * tf.square(tf.sigmoid(logits) - wanted), 3)
     losses = {

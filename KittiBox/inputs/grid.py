@@ -13,7 +13,7 @@ FULL_WEIGHT_CELLS = 4  # an object with more cells than this weighs by the root 
 class Targets(NamedTuple):
     """One image's labels, in float32, each rows x columns."""
 
-    confidences: np.ndarray  # 0 for background, else the class's number
+    confidences: np.ndarray  # 0 for background, else the class's number; `num_classes` if that is unknown
     boxes: np.ndarray  # x 4: dx and dy from the cell's centre, w, h
     mask: np.ndarray  # the cell's weight; 0 where the class losses are to ignore it
 

@@ -66,9 +66,13 @@ class Samples:
         """The sample at a position of a stream."""
         epoch, place = divmod(position, len(self._frames))
         order, mirrored = self._epoch(stream, epoch)
-        view = self._whole_view(order, place, mirrored[place] and self._hypes["solver"]["use_jitter"])
-        if self._hypes.get("augment") or self._hypes.get("keep_shape"):
-            view = augment(self._hypes, view, np.random.default_rng([self._seed, stream, epoch, place + 1]))
+        hypes, keeps_classes = self._hypes, self._hypes["solver"]["use_jitter"]
+        is_mirrored = mirrored[place] and (keeps_classes or lookup(hypes, "augment.classless_mirror", False))
+        view = self._whole_view(order, place, is_mirrored)
+        if hypes.get("augment") or hypes.get("keep_shape"):
+            view = augment(hypes, view, np.random.default_rng([self._seed, stream, epoch, place + 1]))
+        if is_mirrored and not keeps_classes:  # A left arrow has become a right one.
+            view = view._replace(classes=np.where(view.classes > 0, hypes["num_classes"], 0))
         return self._encoded(view)
 
     def sample(self, index: int, mirrored: bool) -> tuple[np.ndarray, ...]:

@@ -21,7 +21,7 @@ from KittiBox.inputs.grid import cell_centres, encode
 from KittiBox.inputs.samples import Samples, fit_crop
 from KittiBox.optimizer.generic_optimizer import get_learning_rate
 from KittiBox.run_comparison import compare_checkpoint
-from KittiBox.settings import sample_size
+from KittiBox.settings import complete, sample_size
 from KittiBox.training import train
 from KittiBox.utils.stitching import stitch
 from KittiBox.utils.voting import vote
@@ -68,6 +68,59 @@ def test_an_object_with_under_a_quarter_in_view_is_ignored(shift, classes):
     view = warp(lit_frame([60, 30, 100, 60]), np.ones(2), np.array([shift, 0]), np.array([160, 96]))
     assert view.classes.tolist() == classes
     assert view.boxes.tolist() == [[0, 30, 100 + shift, 60]] * len(classes)
+
+
+@given(SEEDS)
+def test_an_object_counts_only_with_least_visible_of_it_in_view(seed):
+    hypes = SMALL | {"augment": {"shift": [100, 0], "least_visible": 0.8}}
+    view = augment(hypes, lit_frame([60, 30, 100, 60]), np.random.default_rng(seed))
+    assert view.classes.tolist() == [int(right - left >= 32) for left, _, right, _ in view.boxes]
+
+
+@pytest.mark.parametrize(("balance", "least", "most"), [(False, 0.05, 0.2), (True, 0.3, 0.5)])
+def test_balanced_crops_show_a_rare_class_as_often_as_a_common_one(balance, least, most):
+    boxes = np.array([[20, 20, 30, 30]] * 9 + [[600, 20, 610, 30]], float)
+    frame = View(np.zeros((64, 640, 3), np.uint8), boxes, np.array([1] * 9 + [2]))
+    hypes, random = (
+        SMALL | {"augment": {"crop": [64, 64], "balance_classes": balance}},
+        np.random.default_rng(0),
+    )
+    assert least < np.mean([2 in augment(hypes, frame, random).classes for _ in range(500)]) < most
+
+
+@pytest.mark.parametrize(("use_jitter", "mirrored_class"), [(False, 2), (True, 1)])
+def test_a_classless_mirror_teaches_the_box_and_not_the_class(drawn, use_jitter, mirrored_class):
+    hypes = stock_hypes("kittiBox_ResNet18", dirs={"data_dir": str(drawn)}, solver={"use_jitter": use_jitter})
+    hypes |= {"augment": {"classless_mirror": True}, "keep_shape": False}
+    samples = Samples(hypes, dataset.frames_of(hypes, "train")[:1])
+    seen = set()
+    for position in range(8):
+        image, classes, boxes, _ = samples.at(position)
+        is_mirrored = not np.array_equal(image, samples.sample(0, False)[0])
+        _, known, expected_boxes, _ = samples.sample(0, is_mirrored)
+        assert np.array_equal(classes, known * (mirrored_class if is_mirrored else 1))
+        assert np.array_equal(boxes, expected_boxes)
+        seen.add((is_mirrored, classes.max()))
+    assert seen == {(False, 1), (True, mirrored_class)}
+
+
+def test_an_object_of_unknown_class_costs_what_its_likeliest_class_would():
+    hypes = {"num_classes": 3, "solver": {"head_weights": [1, 2]}}
+    with new_graph(), tf.Session() as sess:
+        boxes = tf.constant([[[[0.0, 0, 9, 9]]]])
+        decoded = {"pred_boxes": boxes, "pred_logits": tf.constant([[[[-1.0, 0.5]]]])}
+        first, second, unknown = (
+            sess.run(
+                pyramid.loss(hypes, decoded, (tf.fill([1, 1, 1], number), boxes, tf.ones([1, 1, 1])))["loss"]
+            )
+            for number in (1.0, 2.0, 3.0)
+        )
+    assert 0 < unknown == second < first
+
+
+def test_a_classless_mirror_is_refused_without_the_pyramid():
+    with pytest.raises(UserError, match="classless_mirror needs the pyramid decoder"):
+        complete(stock_hypes("kittiBox_demo", augment={"classless_mirror": True}))
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_the_classes_are_those_with_an_example_in_the_sets_order():
     assert fitted_hypes.classes_of(Dataset([frame], ("Dog", "fish", "bird", "cat", "dog"))) == ["Dog", "cat"]
 
 
-def test_nothing_is_mirrored_and_no_colours_are_swapped():
+def test_no_class_is_learnt_from_a_mirror_or_from_swapped_colours():
     hypes = json.loads(TEMPLATE.read_text())
     assert not (
         hypes["solver"]["use_jitter"] or hypes["augment"].get("swap_channels") or hypes["augment_level"]
