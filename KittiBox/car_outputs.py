@@ -25,6 +25,20 @@ if TYPE_CHECKING:
     from KittiBox.detector import CarDetector
 
 _COMMAND = "draw cars"
+_EXPORT_FILES = ("*.onnx", "*.onnx.json")
+_RUN_FILES = (
+    *(
+        "*.ckpt*",
+        "checkpoint",
+        "best.json",
+        "best/*",
+        "model_files/*",
+        "hypes.json",
+        "*/hypes.json",
+        "*/*.py",
+    ),
+    *("output.log", "events.out.*", "validation.json", "*_out/**/*"),
+)
 
 logger = logging.getLogger(__name__)
 
@@ -79,10 +93,12 @@ def _job_with_named_picture(files: Sequence[MediaFile], picture: Path) -> Job:
 def run_files(run: PathLike) -> list[Path]:
     """The files of a run, its ``best`` folder, a checkpoint or an export, which no output may replace."""
     path = Path(run).expanduser().absolute()
-    patterns = ("model_files/*", "*.ckpt*", "checkpoint", "best.json", "*.onnx", "*.onnx.json")
-    return [
-        file for folder in (path, *path.parents[:2]) for pattern in patterns for file in folder.glob(pattern)
-    ]
+    files: list[Path] = []
+    for folder in (path, *path.parents[:2]):
+        is_run = (folder / "model_files").is_dir() or any(folder.glob("*.ckpt*"))
+        for pattern in _EXPORT_FILES + (_RUN_FILES if is_run else ()):
+            files += folder.glob(pattern)
+    return files
 
 
 def find_objects(detector: CarDetector, min_score: float, image: np.ndarray) -> Finding:

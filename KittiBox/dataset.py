@@ -1,6 +1,5 @@
 """The frames that the hypes name, from a list or annotations of any format. TensorFlow is not needed."""
 
-import contextlib
 import logging
 import os
 from collections import Counter
@@ -74,7 +73,10 @@ def read_frames(
         frames = [frame for frame in frames if frame.path not in doubtful]
         frames = frames[: TRUNCATED_LENGTH if lookup(hypes, "data.truncate_data") else None]
     else:
-        frames = _unseen(hypes, frames, problems if lenient else Problems(strict=True), part.path)
+        frames = unseen_frames(frames, training_frames(hypes))
+        if not frames:
+            cause = "all validation images are copies of training images; name others"
+            (problems if lenient else Problems(strict=True)).add(str(part.path), cause)
     logger.info("Read %s (data.%s_file): %s", part.path, split, counts_of(frames))
     hypes.setdefault("_frames_read", {})[_cache_key(hypes, split)] = frames
     hypes[VALIDATION_READER] = _read_validation
@@ -137,22 +139,22 @@ def _has_example(hypes: Hypes, frame: AnnotatedImage) -> bool:
     return any(type_key(label.name) in class_numbers(hypes) for label in frame.labels if not label.ignored)
 
 
-def _unseen(
-    hypes: Hypes, frames: list[AnnotatedImage], problems: Problems, source: Path
-) -> list[AnnotatedImage]:
-    """The validation frames that training does not see, unless the hypes ask for a score on training frames."""
-    training = []
-    with contextlib.suppress(UserError):  # A run may be scored where its training set is not.
-        training = frames_of(hypes, "train")
+def training_frames(hypes: Hypes) -> list[AnnotatedImage]:
+    """Empty where they cannot be read: a run may be scored where its training set is not."""
+    try:
+        return frames_of(hypes, "train")
+    except UserError:
+        return []
+
+
+def unseen_frames(frames: list[AnnotatedImage], training: list[AnnotatedImage]) -> list[AnnotatedImage]:
+    """The frames that training does not see. If it lists them all, a score on training frames is what is wanted."""
     seen = {os.path.abspath(frame.path) for frame in training}
     listed_twice = [frame.path for frame in frames if os.path.abspath(frame.path) in seen]
     if len(listed_twice) == len(frames):
         return frames
     note("Training images are left out of validation", listed_twice)
-    unseen = without_copies([frame for frame in frames if os.path.abspath(frame.path) not in seen], training)
-    if not unseen:
-        problems.add(str(source), "all validation images are copies of training images; name others")
-    return unseen
+    return without_copies([frame for frame in frames if os.path.abspath(frame.path) not in seen], training)
 
 
 def require_examples(hypes: Hypes, frames: list[AnnotatedImage]) -> None:

@@ -168,7 +168,6 @@ def _score_set(arguments: argparse.Namespace, run: PathLike, outputs: list[str])
     from KittiBox.car_outputs import run_files
     from KittiBox.detector import SHOWN_SCORE, CarDetector
     from KittiBox.evals.explanation import picture_folder, save_explanation
-    from KittiBox.evals.runner import files_of_run
     from KittiBox.evals.scored_sets import named_set, set_of_run
     from KittiBox.evals.set_scoring import score_set
 
@@ -183,7 +182,7 @@ def _score_set(arguments: argparse.Namespace, run: PathLike, outputs: list[str])
         raise UserError(
             f"{scored.path}: is not in KITTI's format, and --rule, --iou and --plot are for KITTI's metric"
         )
-    inputs = [*run_files(run), *files_of_run(detector.hypes), *scored.files]
+    inputs = [*run_files(run), *scored.files]
     check_named(outputs, inputs)
     pictures = arguments.pictures and picture_folder(arguments.pictures, [*inputs, *outputs])
     min_score = arguments.min_score or SHOWN_SCORE

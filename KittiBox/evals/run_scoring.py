@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from KittiBox import dataset
+from KittiBox.car_outputs import run_files
 from KittiBox.detector import CarDetector
 from KittiBox.evals.identity import record_path, records_in, require_whole_job, write_record
 from KittiBox.evals.results import result_names
-from KittiBox.evals.runner import COMMAND, detect_into, files_of_run
+from KittiBox.evals.runner import COMMAND, detect_into
 from KittiBox.evals.scores import Scores, score_frames
 from KittiBox.settings import class_names
 from tensorvision.analyze import LoadedRun, analyze_run, load_run
@@ -68,7 +69,7 @@ def evaluate_run(
 
 def _inputs(run: LoadedRun, results: Path, splits: Sequence[str]) -> Iterator[Path | None]:
     """The run's own files, the shards' records, and the lists, images and labels."""
-    yield from files_of_run(run.hypes)
+    yield from run_files(run.hypes["dirs"]["output_dir"])
     yield from records_in(results)
     yield from (dataset.data_path(run.hypes, key) for key in ("train_file", "val_file"))
     frames = [frame for split in splits for frame in dataset.frames_of(run.hypes, split)]

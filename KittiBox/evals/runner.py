@@ -13,7 +13,6 @@ from KittiBox.evals.results import result_names, write_result
 from KittiBox.utils.drawing import draw_detections
 from KittiBox.utils.stitching import Detections
 from tensorvision.errors import UserError
-from tensorvision.hypes import Hypes, lookup
 from tensorvision.images import read_rgb
 from tensorvision.support.console import progress
 from tensorvision.support.files import PathLike
@@ -23,26 +22,8 @@ from tensorvision.support.parallel import parallel_map
 from tensorvision.support.shards import Shard
 
 COMMAND = "KittiBox/evaluate.py"
-RUN_FILES = (
-    "checkpoint",
-    "model.ckpt*",
-    "output.log",
-    "events.out.*",
-    "hypes.json",
-    "validation.json",
-    "*/hypes.json",
-    "*/*.py",
-    "best/*",
-    "*_out/**/*",
-)
 
 logger = logging.getLogger(__name__)
-
-
-def files_of_run(hypes: Hypes) -> list[Path]:
-    """What no output may replace in the folder of a run. An export's hypes name none."""
-    folder = lookup(hypes, "dirs.output_dir")
-    return [file for pattern in RUN_FILES for file in Path(folder).glob(pattern)] if folder else []
 
 
 def write_submission(detector: CarDetector, source: PathLike, results: Path, shard: Shard) -> None:

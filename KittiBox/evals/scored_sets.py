@@ -10,9 +10,8 @@ from typing import NamedTuple
 from KittiBox import dataset
 from KittiBox.settings import class_names
 from tensorvision.annotations import kitti
-from tensorvision.annotations.checks import without_copies
 from tensorvision.annotations.datasets import find_part, read_labels
-from tensorvision.annotations.labels import AnnotatedImage, Problems, note
+from tensorvision.annotations.labels import AnnotatedImage, Problems
 from tensorvision.annotations.rows import probed_files
 from tensorvision.annotations.splits import Part
 from tensorvision.errors import UserError
@@ -51,10 +50,7 @@ def set_of_run(hypes: Hypes, split: str | None) -> ScoredSet:
         return named_set(dataset.part_of(hypes, "train").path, split, lookup(hypes, "data.format"), hypes)
     split = split or "val"
     name = HELD_OUT if split == "val" and lookup(hypes, "data.hold_out") else split
-    frames = dataset.frames_of(hypes, split)
-    training = []
-    with contextlib.suppress(UserError):  # A run may be scored where its training set is not.
-        training = dataset.frames_of(hypes, "train")
+    frames, training = dataset.frames_of(hypes, split), dataset.training_frames(hypes)
     return ScoredSet(dataset.part_of(hypes, split).path, name, frames, class_names(hypes), training)
 
 
@@ -103,14 +99,9 @@ def _read(part: Part, split: str, training: Part) -> ScoredSet:
     labelled = read_labels(part, problems, is_training=False, must_parse=is_unseen)
     if problems.lines:
         logger.warning("%s: %s", part.path, problems.summary())
-    frames, seen = labelled.images, []
+    seen = []
     with contextlib.suppress(UserError):  # A set may be there for scoring alone.
         seen = read_labels(training, Problems()).images if is_unseen else []
-    paths = {os.path.abspath(frame.path) for frame in seen}
-    if unseen := [frame for frame in frames if os.path.abspath(frame.path) not in paths]:
-        twice = [frame.path for frame in frames if os.path.abspath(frame.path) in paths]
-        note("Training images are left out of validation", twice)
-        frames = without_copies(unseen, seen)
-    if not frames:
+    if not (frames := dataset.unseen_frames(labelled.images, seen)):
         raise UserError(f"{part.path}: holds no images to score, other than copies of training images")
     return ScoredSet(part.path, split, frames, list(labelled.class_names), seen)
