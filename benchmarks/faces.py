@@ -43,7 +43,7 @@ from train_models.training.task import FaceLog, FaceTask, training_config
 _STEPS_PER_ROUND = {"PNet": 200, "RNet": 30, "ONet": 8}
 _ROUNDS = 7
 _WIDER_IMAGES = 13_000
-_ONLINE_STEPS = {"PNet": 1600, "RNet": 880, "ONet": 448}  # Whole chunks of samples.
+_TIMED_CHUNKS = 4  # Of online samples.
 
 
 def _noise_records(folder: Path, net: str) -> OfflineSamples:
@@ -107,18 +107,18 @@ def online_step(net: str, setting: Setting) -> Iterator[Result]:
     repeated = list(itertools.islice(itertools.cycle(dataset.images.images), _WIDER_IMAGES))
     dataset = replace(dataset, images=ImageCache(repeated, 1.0, CACHED_BYTES))
     schedule = Schedule.online(net, ONLINE[net].lr, default_steps(net, dataset.faces, False))
-    pool, rng = (
-        np.zeros(200 * _WIDER_IMAGES, POOL),
-        np.random.default_rng(0),
-    )  # As after two rounds of mining.
+    pool = np.zeros(200 * _WIDER_IMAGES, POOL)  # As after two rounds of mining.
+    rng = np.random.default_rng(0)
     for part in np.split(pool, 200):
         part["view"] = placing.anywhere(dataset.images, np.ones(_WIDER_IMAGES), len(part), rng)
-    samples, count = OnlineSamples(net, ARCHITECTURES[net].side, dataset, []), _ONLINE_STEPS[net]
+    samples = OnlineSamples(net, ARCHITECTURES[net].side, dataset, [])
+    count = _TIMED_CHUNKS * samples.steps_per_chunk
     with new_graph() as tf_graph, tf.Session(config=training_config(net)) as sess:
         with samples.batches(0, 0, schedule, pool) as batches:
             graph = build_training_graph(NET_FACTORIES[net], net, batches[1].shape[0], 1, 0.001)
             writer = open_events(setting.scratch, tf_graph)
-            with _stepping(net, sess, graph, batches, writer, overrides=schedule.overrides) as steps:
+            recipe = {"overrides": schedule.overrides, "uses_muon": schedule.uses_muon}
+            with _stepping(net, sess, graph, batches, writer, **recipe) as steps:
                 # The samples are made ahead, so the two cannot take turns: bare steps would share the cores.
                 steps(count // 2)
                 whole = timed(lambda: steps(count))()

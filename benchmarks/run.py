@@ -2,6 +2,7 @@
 
 import importlib
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
@@ -21,6 +22,8 @@ AREAS = ("detection", "faces", "cars", "shipped")
 
 
 def _measure(area: str, row: str, setting: Setting) -> list[Result]:
+    if area == "faces":
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As the training commands do.
     results = list(importlib.import_module(f"benchmarks.{area}").ROWS[row](setting))
     own_peak = peak_bytes_of(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     return [replace(result, peak_bytes=result.peak_bytes or own_peak) for result in results]

@@ -6,18 +6,22 @@ import os
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from car_helpers import final_variables
 from face_commands import detector_in, file_times, request, run_training, stop_training
+from media_files import room_for
 
 from Detection.settings import NETS
 from prepare_data.demo_faces import draw_face_set
+from prepare_data.online.negatives import POOL
 from tensorvision.errors import UserError
 from tensorvision.graphs.checkpoints import checkpoint_files
 from tensorvision.support.files import file_digest
 from train_models.MTCNN_config import config
-from train_models.training import configuration
+from train_models.training import configuration, trainer
 from train_models.training.configuration import resolve
 from train_models.training.plan import Plan
 from train_models.training.stored import Recipe
@@ -212,3 +216,12 @@ def test_a_command_that_is_killed_after_any_write_leaves_the_old_detector_or_the
     assert [(model / f"{net}_landmark").exists() for net in NETS] == [False, True, True]
     run_training(data, model, **flags)
     assert (detector_in(model), load_weights(model / "ONet_landmark", "ONet").digest()) == (after, trained)
+
+
+def test_a_pool_of_negatives_that_does_not_fit_leaves_the_last_one(tmp_path):
+    np.save(last := tmp_path / "backgrounds-v1-0.npy", np.zeros(10, POOL))
+    plan = SimpleNamespace(config=SimpleNamespace(folder=tmp_path, seed=1), start=None, schedule=None)
+    samples = SimpleNamespace(mine=lambda *_: np.zeros(100, POOL))
+    with room_for(1000), pytest.raises(OSError, match="File too large"):
+        trainer._negatives(plan, samples, 1, None)
+    assert list(tmp_path.iterdir()) == [last]

@@ -18,14 +18,14 @@ def test_a_kernel_moves_along_its_evened_momentum_and_the_graph_gains_no_node():
         feed = {each: rng.normal(0, 0.3, each.shape) for each in graph.inputs}
         feed[graph.inputs[1]] = np.resize([1, 0, -1, -2], 16)
         names = {each.op.name: each for each in tf.global_variables()}
-        nodes, helper = len(tf_graph.get_operations()), tf.Session(graph=tf.Graph())
-        muon = Muon(sess, helper)
+        nodes = len(tf_graph.get_operations())
+        muon = Muon(sess, tf.ConfigProto())
         for _ in range(2):
             before = {name: np.copy(values) for name, values in sess.run(names).items()}
             with muon.overriding(RATE):
                 sess.run(graph.train_op, feed)
         after = sess.run(names)
-        helper.close()
+        muon.close()
         assert len(tf_graph.get_operations()) == nodes
 
     step = ((1 - DECAY * RATE) * before["conv2/weights"] - after["conv2/weights"]).reshape(252, 48)

@@ -18,9 +18,9 @@ STEP_SIZE, DECAY = 0.06, 0.015
 
 
 class Muon:
-    """Moves the kernels of the training graph in `sess`. `helper` is a session of an empty graph, to compute in."""
+    """Moves the kernels of the training graph in `sess`. It computes in a session of its own, with `config`."""
 
-    def __init__(self, sess: tf.Session, helper: tf.Session) -> None:
+    def __init__(self, sess: tf.Session, config: tf.ConfigProto) -> None:
         variables = {each.op.name: each for each in sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)}
         kernels = [each for each in variables.values() if each.trainable and each.shape.rank > 1]
         momenta = [variables[f"{kernel.op.name}/Momentum"] for kernel in kernels]
@@ -29,11 +29,15 @@ class Muon:
         )
         assignments = [kernel.initializer for kernel in kernels]
         self._assign = bind(sess, [each.inputs[1] for each in assignments], [], assignments)
-        with helper.graph.as_default():
+        self._helper = tf.Session(graph=tf.Graph(), config=config)
+        with self._helper.graph.as_default():
             rate = tf.placeholder(tf.float32, ())
             inputs = [[tf.placeholder(tf.float32, kernel.shape) for kernel in kernels] for _ in range(3)]
             moved = [_moved(rate, *each) for each in zip(*inputs, strict=True)]
-        self._move = bind(helper, [rate, *inputs[0], *inputs[1], *inputs[2]], moved)
+        self._move = bind(self._helper, [rate, *inputs[0], *inputs[1], *inputs[2]], moved)
+
+    def close(self) -> None:
+        self._helper.close()
 
     @contextlib.contextmanager
     def overriding(self, rate: float) -> Iterator[None]:

@@ -34,7 +34,7 @@ from train_models.training.schedule import Schedule
 
 CACHED_BYTES, CACHED_LANDMARK_BYTES = 1.6e9, 0.3e9
 _MOST_LANDMARK_IMAGES = 20_000  # A run draws too few landmark samples to repay the decoding of more.
-_MINING_THRESHOLDS, _FRAMING_THRESHOLDS = (0.5, 0.05), (0.6, 0.5)
+_MINING_THRESHOLDS, _FRAMING_THRESHOLDS = (0.3, 0.05), (0.6, 0.5)
 _FRAMING_IOU = 0.4
 
 logger = logging.getLogger(__name__)
@@ -135,6 +135,10 @@ class OnlineSamples:
             counts[FACE] += landmarks // 2
         return Mix(counts, placing.Spread(*usual.spread), usual.mined)
 
+    @property
+    def steps_per_chunk(self) -> int:
+        return self._mix.steps_per_chunk(self.side, self.points or FACE_LANDMARKS)
+
     def mine(
         self, pool: np.ndarray, own: NetWeights | None, schedule: Schedule, mining_round: int, seed: int
     ) -> np.ndarray:
@@ -143,13 +147,14 @@ class OnlineSamples:
         Only images that have their turn in the round are mined, and in a short round no more than it has steps.
         """
         images, steps = self.dataset.images, schedule.steps_of(mining_round)
-        steps_per_chunk = self._mix.steps_per_chunk(self.side, self.points or FACE_LANDMARKS)
-        in_turn = images.in_turn(steps, schedule.steps, steps_per_chunk)
+        in_turn = images.in_turn(steps, schedule.steps, self.steps_per_chunk)
         if miners := self.earlier or ([own] if own else []):
             numbers = np.flatnonzero(in_turn)
             numbers = numbers[:: math.ceil(len(numbers) / max(len(steps), images.capacity))]
             # An image that was mined before would show the same mistakes again.
-            varied = images.in_turn(range(steps.start), schedule.steps, steps_per_chunk) & (len(pool) > 0)
+            varied = images.in_turn(range(steps.start), schedule.steps, self.steps_per_chunk) & (
+                len(pool) > 0
+            )
             detector, seeds = cascade_of(miners, _MINING_THRESHOLDS), [seed, len(self.earlier), mining_round]
             pool = np.concatenate([pool, negatives.false_positives(detector, images, numbers, varied, seeds)])
         if own and len(rows := np.flatnonzero(in_turn[pool["view"]["image"]])):

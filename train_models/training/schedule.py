@@ -3,6 +3,7 @@
 import bisect
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tensorvision.distributed import current_cluster
 from train_models.MTCNN_config import config
@@ -32,6 +33,8 @@ class Schedule:
 
     `samples_per_epoch` is for each worker. `round_starts` are the steps at which negatives are mined.
     """
+
+    uses_muon: ClassVar[bool] = False
 
     net: str
     lr: float
@@ -78,6 +81,8 @@ class Schedule:
 
 class _CosineSchedule(Schedule):
     """The rate warms up to `lr`, and falls to zero along a cosine."""
+
+    uses_muon = True
 
     def overrides(self, step: int) -> dict[str, float]:
         warm_up = min((step + 1) / min(_WARM_UP_STEPS, self.steps / 10), 1)

@@ -54,7 +54,7 @@ class FaceTask:
     """`summary` is that of the last step. It has PNet's histograms every `histogram_interval` steps.
 
     `overrides` gives a step's values for the graph's `settable` tensors, and `adjust` may change each batch.
-    If they set the rate, `Muon` moves the kernels.
+    With `uses_muon`, `Muon` moves the kernels at the rate among those values.
     """
 
     counts_from = 1
@@ -73,11 +73,12 @@ class FaceTask:
         histogram_interval: int,
         identity: Mapping[str, object],
         overrides: Callable[[int], Mapping[str, float]] = lambda _: {},
+        uses_muon: bool = False,
         adjust: Callable[[list[np.ndarray]], list[np.ndarray]] | None = None,
     ) -> None:
         self.name, self.sess, self.saver, self.counter = net, sess, graph.saver, graph.counter
         self.total_steps, self.summary = total_steps, b""
-        self._graph, self._identity = graph, identity
+        self._graph, self._identity, self._uses_muon = graph, identity, uses_muon
         self._steps_per_save, self._histogram_interval = steps_per_save, histogram_interval
         self._random = SeededRandomOps(graph.train_op, seed)
         self._take, self._adjust, self._overrides = bind(sess, [], batches), adjust, overrides
@@ -98,9 +99,10 @@ class FaceTask:
         with (
             ThreadPoolExecutor(1, "dequeue") as self._dequeuer,
             queue_runners(self.sess),
-            contextlib.closing(tf.Session(graph=tf.Graph(), config=training_config(self.name))) as helper,
+            contextlib.closing(Muon(self.sess, training_config(self.name)))
+            if self._uses_muon
+            else contextlib.nullcontext() as self._muon,
         ):
-            self._muon = Muon(self.sess, helper) if "learning_rate" in self._overrides(0) else None
             self._upcoming = self._dequeuer.submit(self._dequeue)
             yield
 

@@ -264,6 +264,7 @@ def _train_round(plan: NetPlan, net_factory: NetFactory, store: CheckpointStore,
                 "starting weights": [architecture.stored_form(), teacher is None],
             },
             overrides=schedule.overrides,
+            uses_muon=schedule.uses_muon,
             adjust=teacher,
         )
         writer = open_events(config.log_dir / net, tf_graph)
