@@ -15,7 +15,7 @@ LEAST_FACE = 12
 # Of a view with the square around its face. With the face's own box, a narrow face could never be an example.
 FACE_IOU, PART_IOU = 0.62, 0.38
 _SHARP_FACE = 40
-_MOST_TURN, _MOST_SQUEEZE = np.radians(28), 0.1
+_MOST_TURN, _MOST_SQUEEZE = np.radians(28), 0.15
 _SPARE = 3  # Times as many are drawn as are wanted, since some fall outside their range of overlap.
 _MOST_DRAWS = 20  # In a row, of which no view is usable.
 
