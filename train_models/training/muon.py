@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorvision.tf1 import bind, tf
-from tensorvision.training.orthogonal import orthogonalised
+from tensorvision.training.orthogonal import ITERATIONS, orthogonalised
 from train_models.training.graph import MOMENTUM
 
 # Times the rate: the root mean square of a step's changes, and the share by which the step shrinks a kernel.
@@ -50,6 +50,6 @@ class Muon:
 
 def _moved(rate: tf.Tensor, kernel: tf.Tensor, last_momentum: tf.Tensor, momentum: tf.Tensor) -> tf.Tensor:
     nesterov = momentum + MOMENTUM * (momentum - last_momentum)
-    direction = orthogonalised(tf.reshape(nesterov, [1, -1, kernel.shape[-1]]))
+    direction = orthogonalised(tf.reshape(nesterov, [1, -1, kernel.shape[-1]]), at_once=ITERATIONS)
     size = STEP_SIZE * max(direction.shape) ** 0.5
     return (1 - DECAY * rate) * kernel - (size * rate) * tf.reshape(direction, kernel.shape)
