@@ -12,7 +12,7 @@ from tensorvision.annotations.labels import AnnotatedImage
 from tensorvision.images import read_bgr
 
 MOST_PIXELS = 2_000_000  # Of one image.
-_CHUNKS_PER_TURN = 8  # Decoding an image costs little beside training on so many chunks of samples.
+_CHUNKS_PER_TURN = 16  # Decoding an image costs little beside training on so many chunks of samples.
 
 
 class ImageCache:

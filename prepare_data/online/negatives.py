@@ -7,7 +7,7 @@ import numpy as np
 
 from Detection.MtcnnDetector import MtcnnDetector
 from Detection.runtimes.networks import Heads, normalise
-from prepare_data.online.colours import recoloured
+from prepare_data.online.appearance import recoloured
 from prepare_data.online.image_cache import ImageCache
 from prepare_data.online.placing import by_image, clear_of_faces
 from prepare_data.online.views import VIEW, cut, upright_views

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prepare_data.online import placing
-from prepare_data.online.colours import recoloured
+from prepare_data.online.appearance import occlude, recoloured
 from prepare_data.online.image_cache import ImageCache
 from prepare_data.online.placing import FACE_IOU, PART_IOU, Spread
 from prepare_data.online.views import box_offsets, cut, landmark_fractions, upright_views
@@ -98,6 +98,7 @@ class OnlineSampler:
         parts = placing.on_faces(squares, chances, wanted[PART], _PART_SPREAD, (PART_IOU, FACE_IOU), rng)
         negatives = self._negatives(wanted[BACKGROUND], in_turn, chances, rng)
         samples = self._cut(self.images, np.concatenate([faces[0], parts[0], negatives]), rng)
+        occlude(samples["pixels"], rng)
         kinds = dict(
             zip(
                 (FACE, PART, BACKGROUND),

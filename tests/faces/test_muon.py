@@ -1,8 +1,10 @@
 """Muon for the face nets, which works on the recorded graph from outside."""
 
 import numpy as np
+import pytest
 
 from tensorvision.tf1 import new_graph, tf
+from tensorvision.training.orthogonal import ITERATIONS, orthogonalised
 from train_models.mtcnn_model import R_Net
 from train_models.training.graph import MOMENTUM, build_training_graph
 from train_models.training.muon import DECAY, STEP_SIZE, Muon
@@ -37,3 +39,14 @@ def test_a_kernel_moves_along_its_evened_momentum_and_the_graph_gains_no_node():
     np.testing.assert_allclose(in_its_axes - np.diag(in_its_axes.diagonal()), 0, atol=0.01)
     moved = before["conv2/biases"] - RATE * after["conv2/biases/Momentum"]
     np.testing.assert_allclose(after["conv2/biases"], moved, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "rank"), [(576, 128, 128), (576, 128, 3), (27, 32, 27), (32, 2, 1)]
+)
+def test_iterating_on_the_gram_matrix_gives_the_same_direction(rows, columns, rank):
+    rng = np.random.default_rng(0)
+    matrices = np.float32(rng.normal(size=(2, rows, rank)) @ rng.normal(size=(2, rank, columns)))
+    with new_graph(), tf.Session() as sess:
+        plain, quick = (sess.run(orthogonalised(tf.constant(matrices), at_once=n)) for n in (1, ITERATIONS))
+    assert np.linalg.norm(quick - plain) < 0.01 * np.linalg.norm(plain)

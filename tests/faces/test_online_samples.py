@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from Detection.cascade.candidates import Candidates
 from Detection.cascade.stretch import stretch_for, stretched_labels
-from prepare_data.online import image_cache, negatives, placing, stream, views
+from prepare_data.online import appearance, image_cache, negatives, placing, stream, views
 from prepare_data.online.image_cache import ImageCache
 from prepare_data.online.stream import LandmarkSet, Mix, OnlineBatches, OnlineSampler
 from prepare_data.random_crops import random_samples
@@ -78,6 +78,7 @@ def test_a_crowd_of_4000_is_prepared_without_a_table_of_all_pairs():
 def samples(tmp_path, monkeypatch):
     """Of two pictures whose only red is their face."""
     monkeypatch.setattr(stream, "recoloured", lambda pixels, _: pixels)
+    monkeypatch.setattr(stream, "occlude", lambda *_: None)
     monkeypatch.setattr(stream, "_CHUNK_BYTES", 300_000)
     picture = ruler()
     picture[90:150, 100:140, 2] = 255
@@ -108,6 +109,17 @@ def test_each_kind_of_sample_shows_what_its_label_says(samples):
     points = chunk[-2]["landmark"].reshape(-1, 5, 2)
     assert (points[:, 0, 0] < points[:, 1, 0]).all()  # also in the mirrored ones
     assert len({crop.tobytes() for crop in chunk[1]["pixels"]}) == len(chunk[1])
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from([12, 24, 48]))
+def test_an_occlusion_is_another_crop_and_leaves_the_centre_and_over_half(seed, side):
+    own = np.arange(200, dtype=np.uint8)[:, None, None, None]
+    crops = np.tile(own, (1, side, side, 3))
+    appearance.occlude(crops, np.random.default_rng(seed))
+    hidden = (crops != own).mean(axis=(1, 2, 3))
+    assert 10 < np.count_nonzero(hidden) < 55 and hidden.max() <= 0.5
+    assert (crops[:, side // 2 - 1 : side // 2 + 1, side // 2] == own[:, 0]).any(axis=(1, 2)).all()
+    assert max(len(np.unique(crop)) for crop in crops) == 2
 
 
 def test_nothing_in_an_ignored_crowd_is_a_negative(samples):
