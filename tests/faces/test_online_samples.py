@@ -48,7 +48,7 @@ def test_targets_stay_on_their_points_through_turns_squeezes_and_mirrors(seed):
     view = placing.jittered(
         views.upright_views(0, BOX), placing.Spread(0.1, 0.1), np.random.default_rng(seed)
     )
-    crop = views.cut(ruler(), view, 48)[0]
+    crop = views.cut(ruler(), view, 320)[0]  # So fine that the ruler's rounding averages out.
     fractions = views.landmark_fractions(view, POINTS[None]) - 0.5 / view["side"]
     assert position_at(crop, fractions) == pytest.approx(POINTS, abs=0.2)
     corners = views.box_offsets(view, BOX).reshape(2, 2) + np.array([[0], [1]])
@@ -176,7 +176,7 @@ def test_every_image_has_its_turn_in_a_run_of_any_length(count, capacity, total_
 
 
 def test_the_schedule_and_the_pool_grow_with_the_set(samples, monkeypatch):
-    assert [default_steps("PNet", faces, False) for faces in (25, 2500, 40_000)] == [1350, 9000, 36_000]
+    assert [default_steps("PNet", faces, False) for faces in (25, 2500, 40_000)] == [1800, 12_000, 48_000]
     monkeypatch.setattr(negatives, "_SMALL_POOL", 0)
     pnet, schedule = random_weights(generation("PNet", "2018")), Schedule.online("RNet", 0.01, 2200)
     for count in (2, 6):
