@@ -48,7 +48,7 @@ def test_targets_stay_on_their_points_through_turns_squeezes_and_mirrors(seed):
     view = placing.jittered(
         views.upright_views(0, BOX), placing.Spread(0.1, 0.1), np.random.default_rng(seed)
     )
-    crop = views.cut(ruler(), view, 320)[0]  # So fine that the ruler's rounding averages out.
+    crop = views.cut(ruler(), view, 180)[0]  # So fine that the ruler's rounding averages out.
     fractions = views.landmark_fractions(view, POINTS[None]) - 0.5 / view["side"]
     assert position_at(crop, fractions) == pytest.approx(POINTS, abs=0.2)
     corners = views.box_offsets(view, BOX).reshape(2, 2) + np.array([[0], [1]])
