@@ -45,5 +45,6 @@ def vote(
         corners[start : start + len(some)] = (
             np.einsum("wb,bk->wk", weights, boxes[left]) / weights.sum(1)[:, None]
         )
-        left = left[~removed.any(axis=0)]
+        # OpenCV compares in float32, so it may have kept a box that counts as removed here.
+        left = left[~removed.any(axis=0) | np.isin(left, winners[start + len(some) :])]
     return winners, corners

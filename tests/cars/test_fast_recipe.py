@@ -168,6 +168,14 @@ def test_a_small_box_before_a_large_one_keeps_its_cell():
     assert weights[classes == 1].sum() == pytest.approx(2 * (classes == 1).sum() ** 0.5)
 
 
+def test_a_box_that_overlaps_a_better_one_by_just_tau_has_finite_corners():
+    apart = [[100 * n, 0, 100 * n + 10, 10] for n in range(40)]
+    boxes = np.array([*apart, [0, 0, 10, 5 + 1e-9]])  # In float32, its IoU with the first is 0.5.
+    winners, corners = vote(boxes, np.linspace(0.9, 0.1, 41), np.ones(41, int), 0.5)
+    assert len(winners) == 41
+    np.testing.assert_allclose(corners, boxes)
+
+
 def test_the_losses_overlaps_equal_those_of_the_corners():
     first, second = (random_boxes(np.random.default_rng(seed), 300) for seed in (1, 2))
     hull = np.prod(np.maximum(first, second)[:, 2:] - np.minimum(first, second)[:, :2], axis=1)
