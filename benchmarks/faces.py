@@ -43,7 +43,7 @@ from train_models.training.task import FaceLog, FaceTask, training_config
 _STEPS_PER_ROUND = {"PNet": 200, "RNet": 30, "ONet": 8}
 _ROUNDS = 7
 _WIDER_IMAGES = 13_000
-_TIMED_CHUNKS = 4  # Of online samples.
+_ONLINE_ROUNDS = 4
 
 
 def _noise_records(folder: Path, net: str) -> OfflineSamples:
@@ -112,21 +112,26 @@ def online_step(net: str, setting: Setting) -> Iterator[Result]:
     for part in np.split(pool, 200):
         part["view"] = placing.anywhere(dataset.images, np.ones(_WIDER_IMAGES), len(part), rng)
     samples = OnlineSamples(net, ARCHITECTURES[net].side, dataset, [])
-    count = _TIMED_CHUNKS * samples.steps_per_chunk
-    with new_graph() as tf_graph, tf.Session(config=training_config(net)) as sess:
-        with samples.batches(0, 0, schedule, pool) as batches:
-            graph = build_training_graph(NET_FACTORIES[net], net, batches[1].shape[0], 1, 0.001)
-            writer = open_events(setting.scratch, tf_graph)
-            recipe = {"overrides": schedule.overrides, "uses_muon": schedule.uses_muon}
-            with _stepping(net, sess, graph, batches, writer, **recipe) as steps:
-                # The samples are made ahead, so the two cannot take turns: bare steps would share the cores.
-                steps(count // 2)
-                whole = timed(lambda: steps(count))()
-                feed = dict(zip(graph.inputs, sess.run(batches), strict=True))
-        bare = interleave(
-            {"bare": timed(lambda: [sess.run(graph.train_op, feed) for _ in range(count // 8)])}, 3
-        )
-    yield Result(f"{net}: whole online step", whole / count, "bare step", bare["bare"] / (count // 8))
+    count = samples.steps_per_chunk
+    with (
+        new_graph() as tf_graph,
+        tf.Session(config=training_config(net)) as sess,
+        samples.batches(0, 0, schedule, pool) as batches,
+    ):
+        graph = build_training_graph(NET_FACTORIES[net], net, batches[1].shape[0], 1, 0.001)
+        writer = open_events(setting.scratch, tf_graph)
+        recipe = {"overrides": schedule.overrides, "uses_muon": schedule.uses_muon}
+        with _stepping(net, sess, graph, batches, writer, **recipe) as steps:
+            # A turn runs from late in one chunk to late in the next, so it holds all the making of one.
+            steps(count * 2 // 3)
+            feed = dict(zip(graph.inputs, sess.run(batches), strict=True))
+            contenders = {
+                "whole": timed(lambda: steps(count)),
+                "bare": timed(lambda: [sess.run(graph.train_op, feed) for _ in range(count // 3)]),
+            }
+            seconds = interleave(contenders, _ONLINE_ROUNDS)
+    whole, bare = seconds["whole"] / count, seconds["bare"] / (count // 3)
+    yield Result(f"{net}: whole online step", whole, "bare step", bare)
 
 
 def _new_folders(setting: Setting) -> Iterator[Path]:

@@ -21,6 +21,8 @@ Batch = tuple[tf.Tensor, ...]
 
 # A call into Python costs the same for one batch as for many.
 _PIXELS_PER_ENQUEUE = 2**19
+# The queue of a rare kind of online sample must not run whole chunks ahead of the others, which would be made twice.
+_MOST_BATCHES_PER_ENQUEUE = 16
 _DEFAULT_ORDER = SampleOrder()
 
 
@@ -45,7 +47,9 @@ def _read_file(
 
 def _queue(name: str, take: Callable[[int], np.ndarray], batch_size: int, side: int, points: int) -> Batch:
     """The original's queues, filled by a function that gives the samples of so many batches."""
-    batches_per_enqueue = max(_PIXELS_PER_ENQUEUE // (batch_size * side * side), 1)
+    batches_per_enqueue = min(
+        max(_PIXELS_PER_ENQUEUE // (batch_size * side**2), 1), _MOST_BATCHES_PER_ENQUEUE
+    )
 
     def draw(_file_name: bytes) -> list[np.ndarray]:
         samples = take(batches_per_enqueue)

@@ -18,12 +18,15 @@ from prepare_data.online import appearance, image_cache, negatives, placing, str
 from prepare_data.online.image_cache import ImageCache
 from prepare_data.online.stream import LandmarkSet, Mix, OnlineBatches, OnlineSampler
 from prepare_data.random_crops import random_samples
+from prepare_data.read_tfrecord_v2 import queue_samples
 from prepare_data.samples import mirror_order
 from tensorvision.errors import UserError
 from tensorvision.images import write_bgr
 from tensorvision.support.boxes import best_iou, iou
+from tensorvision.tf1 import new_graph, tf
 from train_models.training.online import Dataset, OnlineSamples
 from train_models.training.schedule import Schedule, default_steps
+from train_models.training.task import queue_runners
 
 seeds = st.integers(0, 2**32 - 1)
 BOX = np.array([[100.0, 90, 139, 149]])
@@ -139,6 +142,23 @@ def test_a_steps_batch_is_the_same_from_wherever_the_run_goes_on(samples):
     whole = drawn(2, 28)
     assert samples.steps_per_chunk < 10 and len(set(whole)) == 28
     assert drawn(17, 13) == whole[15:]
+
+
+def test_each_chunk_is_made_once_although_a_kind_of_sample_is_rare(samples, monkeypatch):
+    monkeypatch.setattr(stream, "_CHUNK_BYTES", 2_000_000)
+    sampler = replace(
+        samples, mix=replace(samples.mix, counts={1: 16, -1: 1, 0: 1}), steps=range(300), landmarks=None
+    )
+    made, make = [], OnlineSampler.chunk
+    monkeypatch.setattr(
+        OnlineSampler, "chunk", lambda self, number: made.append(number) or make(self, number)
+    )
+    with new_graph(), tf.Session() as sess, OnlineBatches(sampler, 0) as batches:
+        batch = queue_samples([(batches.of([1]), 16), (batches.of([-1]), 1)], 24, 5)
+        with queue_runners(sess):
+            for _ in sampler.steps:
+                sess.run(batch)
+    assert made == [0, 1, 2, 3, 4]
 
 
 def test_large_images_are_shrunk(samples, monkeypatch):
