@@ -20,6 +20,7 @@ LEAST_CROP, LARGEST_CROP, CROP_MARGIN = 256, 704, 1.25
 BATCH_PIXELS, LEAST_BATCH, LARGEST_BATCH = 600_000, 2, 12
 # A small set is passed over many times, a middling one for USUAL_STEPS, and a large one a few times.
 MOST_PASSES, FEWEST_PASSES, FEWEST_STEPS, USUAL_STEPS = 14, 5, 1000, 3000
+MIRRORED_PASSES = 10
 EVALUATIONS = 6
 
 
@@ -55,7 +56,7 @@ def fitted_batches(frames: Sequence[AnnotatedImage], hypes: Hypes) -> Hypes:
     images = np.quantile([net_size(hypes, frame.size or ()) for frame in frames], 0.75, axis=0)
     crop = np.ceil(np.minimum(wanted, images) / SIDE_STEP).astype(int) * SIDE_STEP
     batch = int(np.clip(round(BATCH_PIXELS / crop.prod()), LEAST_BATCH, LARGEST_BATCH))
-    one_pass = len(frames) * area / BATCH_PIXELS
+    one_pass = _steps_per_pass(frames, hypes)
     steps = max(min(MOST_PASSES * one_pass, USUAL_STEPS), FEWEST_PASSES * one_pass, FEWEST_STEPS)
     return {
         "augment": {"crop": crop.tolist()},
@@ -64,10 +65,20 @@ def fitted_batches(frames: Sequence[AnnotatedImage], hypes: Hypes) -> Hypes:
     }
 
 
+def fitted_mirror(frames: Sequence[AnnotatedImage], hypes: Hypes) -> Hypes:
+    """A classless mirror helps against overfitting. In a short run it only entrenches the net's first guesses."""
+    least = max(MIRRORED_PASSES * _steps_per_pass(frames, hypes), FEWEST_STEPS)
+    return {"augment": {"classless_mirror": hypes["solver"]["max_steps"] >= least}}
+
+
 def fitted_logging(steps: int) -> Hypes:
     """Evaluations and checkpoints that are spread evenly over a run."""
     interval = max(-(-steps // EVALUATIONS), 100)
     return {"logging": {"eval_iter": interval, "save_iter": interval}}
+
+
+def _steps_per_pass(frames: Sequence[AnnotatedImage], hypes: Hypes) -> float:
+    return len(frames) * hypes["image_width"] * hypes["image_height"] / BATCH_PIXELS
 
 
 def _relative_sizes(frames: Sequence[AnnotatedImage], classes: Sequence[str]) -> list[np.ndarray]:

@@ -98,6 +98,7 @@ def _fitted(parts: Hypes, given: Hypes) -> Hypes:
     merge(chosen, fitted_hypes.fitted_size(frames, chosen["classes"]))
     merge(chosen, fitted_hypes.fitted_batches(frames, so_far()))
     check_keys(hypes := so_far(), {"solver.max_steps": TENSORVISION_KEYS["solver.max_steps"]})
+    merge(chosen, fitted_hypes.fitted_mirror(frames, hypes))
     merge(chosen, fitted_hypes.fitted_logging(hypes["solver"]["max_steps"]))
     _log_choices(so_far())
     return chosen

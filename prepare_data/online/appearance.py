@@ -32,8 +32,7 @@ def occlude(crops: np.ndarray, rng: np.random.Generator) -> None:
     """Hide some of the N×side×side×3 crops beyond a straight edge, behind another of them. Their centres stay."""
     rows, side = np.flatnonzero(rng.random(len(crops)) < _SHARE_OCCLUDED), crops.shape[1]
     y, x = ((np.mgrid[:side, :side] + 0.5) / side - 0.5).astype(np.float32)
-    angle, distance = (
-        rng.uniform(*ends, (len(rows), 1, 1)).astype(np.float32) for ends in ((0, 2 * np.pi), _EDGE_DISTANCES)
-    )
+    angle = rng.uniform(0, 2 * np.pi, (len(rows), 1, 1)).astype(np.float32)
+    distance = rng.uniform(*_EDGE_DISTANCES, angle.shape).astype(np.float32)
     is_hidden = np.cos(angle) * x + np.sin(angle) * y > distance
     crops[rows] = np.where(is_hidden[..., None], crops[rng.integers(len(crops), size=len(rows))], crops[rows])

@@ -21,7 +21,8 @@ def orthogonalised(matrices: tf.Tensor, dtype: tf.DType = tf.float32, at_once: i
     identity = tf.constant(linear * np.eye(min(rows, columns)), dtype)
     result = tf.cast(tf.nn.l2_normalize(matrices, [1, 2], epsilon=1e-30), dtype)
     for _ in range(ITERATIONS // at_once):
-        gram, factors = tf.matmul(result, result, transpose_a=not wide, transpose_b=wide), []
+        gram = tf.matmul(result, result, transpose_a=not wide, transpose_b=wide)
+        factors: list[tf.Tensor] = []
         for _ in range(at_once):
             if factors:
                 gram = factors[-1] @ gram @ factors[-1]

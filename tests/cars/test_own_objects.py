@@ -60,6 +60,15 @@ def test_the_classes_are_those_with_an_example_in_the_sets_order():
     assert fitted_hypes.classes_of(Dataset([frame], ("Dog", "fish", "bird", "cat", "dog"))) == ["Dog", "cat"]
 
 
+@pytest.mark.parametrize(
+    ("count", "steps", "expected"), [(205, 1500, True), (20, 999, False), (900, 3000, False)]
+)
+def test_only_a_long_run_that_repeats_its_images_often_is_mirrored(count, steps, expected):
+    hypes = {"image_width": 640, "image_height": 480, "solver": {"max_steps": steps}}
+    fitted = fitted_hypes.fitted_mirror(frames_of((640, 480), {"cat": (9, 9)}, count), hypes)
+    assert fitted["augment"]["classless_mirror"] is expected
+
+
 def test_no_class_is_learnt_from_a_mirror_or_from_swapped_colours():
     hypes = json.loads(TEMPLATE.read_text())
     assert not (

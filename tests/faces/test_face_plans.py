@@ -126,7 +126,7 @@ def test_the_cascade_samples_a_large_set_online_and_the_originals_scripts_do_not
 def test_a_run_keeps_its_length_when_the_default_is_another(data, tmp_path, monkeypatch):
     stop_training(("PNet", 0), data, tmp_path / "model", width=0.25)
     monkeypatch.setattr("train_models.training.plan.default_steps", lambda *_: 9000)
-    assert str(plan_of(data, tmp_path / "model").nets["PNet"]) == "PNet: resume, with 1 of 1,350 steps done"
+    assert str(plan_of(data, tmp_path / "model").nets["PNet"]) == "PNet: resume, with 1 of 1,800 steps done"
 
 
 def test_fine_tuning_in_place_goes_on_after_a_stop_without_its_flags(data, model):
