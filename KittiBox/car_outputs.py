@@ -27,17 +27,18 @@ if TYPE_CHECKING:
 _COMMAND = "draw cars"
 _EXPORT_FILES = ("*.onnx", "*.onnx.json")
 _RUN_FILES = (
-    *(
-        "*.ckpt*",
-        "checkpoint",
-        "best.json",
-        "best/*",
-        "model_files/*",
-        "hypes.json",
-        "*/hypes.json",
-        "*/*.py",
-    ),
-    *("output.log", "events.out.*", "validation.json", "*_out/**/*"),
+    "*.ckpt*",
+    "checkpoint",
+    "best.json",
+    "best/*",
+    "model_files/*",
+    "hypes.json",
+    "*/hypes.json",
+    "*/*.py",
+    "output.log",
+    "events.out.*",
+    "validation.json",
+    "*_out/**/*",
 )
 
 logger = logging.getLogger(__name__)
