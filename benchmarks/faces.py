@@ -43,7 +43,7 @@ from train_models.training.task import FaceLog, FaceTask, training_config
 _STEPS_PER_ROUND = {"PNet": 200, "RNet": 30, "ONet": 8}
 _ROUNDS = 7
 _WIDER_IMAGES = 13_000
-_ONLINE_ROUNDS = 4
+_ONLINE_ROUNDS = {"PNet": 12, "RNet": 4, "ONet": 4}
 
 
 def _noise_records(folder: Path, net: str) -> OfflineSamples:
@@ -129,7 +129,7 @@ def online_step(net: str, setting: Setting) -> Iterator[Result]:
                 "whole": timed(lambda: steps(count)),
                 "bare": timed(lambda: [sess.run(graph.train_op, feed) for _ in range(count // 3)]),
             }
-            seconds = interleave(contenders, _ONLINE_ROUNDS)
+            seconds = interleave(contenders, _ONLINE_ROUNDS[net])
     whole, bare = seconds["whole"] / count, seconds["bare"] / (count // 3)
     yield Result(f"{net}: whole online step", whole, "bare step", bare)
 

@@ -7,7 +7,7 @@ from tensorvision.tf1 import new_graph, tf
 from tensorvision.training.orthogonal import ITERATIONS, orthogonalised
 from train_models.mtcnn_model import R_Net
 from train_models.training.graph import MOMENTUM, build_training_graph
-from train_models.training.muon import DECAY, STEP_SIZE, Muon
+from train_models.training.muon import DECAY, STEP_SIZE, Muon, _directions
 
 RATE = 0.02
 
@@ -50,3 +50,13 @@ def test_iterating_on_the_gram_matrix_gives_the_same_direction(rows, columns, ra
     with new_graph(), tf.Session() as sess:
         plain, quick = (sess.run(orthogonalised(tf.constant(matrices), at_once=n)) for n in (1, ITERATIONS))
     assert np.linalg.norm(quick - plain) < 0.01 * np.linalg.norm(plain)
+
+
+def test_small_kernels_in_one_stack_get_the_directions_that_they_would_alone():
+    rng = np.random.default_rng(0)
+    with new_graph(), tf.Session() as sess:
+        shapes = [(27, 10), (252, 48), (144, 32), (27, 28), (32, 2)]
+        matrices = [tf.constant(rng.normal(0, 10.0**-n, shape), tf.float32) for n, shape in enumerate(shapes)]
+        alone = [orthogonalised(matrix[None])[0] for matrix in matrices]
+        for stacked, expected in zip(*sess.run([_directions(matrices), alone]), strict=True):
+            np.testing.assert_allclose(stacked, expected, atol=1e-3)
