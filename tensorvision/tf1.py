@@ -92,12 +92,16 @@ def bind(
     feeds: Sequence[tf.Tensor],
     fetches: Sequence[tf.Tensor],
     targets: Sequence[tf.Operation] = (),
+    inline: bool = False,
 ) -> Callable[..., list[Any]]:
     """`sess.run` for fixed feeds and fetches, without its time in Python. It takes arrays of the feeds' own types.
 
-    TensorFlow 1's Keras ran its steps this way.
+    TensorFlow 1's Keras ran its steps this way. `inline` ops run on the calling thread, and wait for no other.
     """
     from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
     feed, fetch, target = ([node.name for node in nodes] for nodes in (feeds, fetches, targets))
-    return sess._make_callable_from_options(CallableOptions(feed=feed, fetch=fetch, target=target))
+    options = CallableOptions(feed=feed, fetch=fetch, target=target)
+    if inline:
+        options.run_options.inter_op_thread_pool = -1
+    return sess._make_callable_from_options(options)

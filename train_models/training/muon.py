@@ -26,16 +26,18 @@ class Muon:
         kernels = [each for each in variables.values() if each.trainable and each.shape.rank > 1]
         momenta = [variables[f"{kernel.op.name}/Momentum"] for kernel in kernels]
         self._state, self._momenta = (
-            bind(sess, [], [each.value() for each in group]) for group in (kernels + momenta, momenta)
+            bind(sess, [], [each.value() for each in group], inline=True)
+            for group in (kernels + momenta, momenta)
         )
         assignments = [kernel.initializer for kernel in kernels]
-        self._assign = bind(sess, [each.inputs[1] for each in assignments], [], assignments)
+        self._assign = bind(sess, [each.inputs[1] for each in assignments], [], assignments, inline=True)
         self._helper = tf.Session(graph=tf.Graph(), config=config)
         with self._helper.graph.as_default():
             rate = tf.placeholder(tf.float32, ())
             inputs = [[tf.placeholder(tf.float32, kernel.shape) for kernel in kernels] for _ in range(3)]
             moved = _moved(rate, *inputs)
-        self._move = bind(self._helper, [rate, *inputs[0], *inputs[1], *inputs[2]], moved)
+        is_small = all(kernel.shape.num_elements() <= np.prod(_SMALL) for kernel in kernels)
+        self._move = bind(self._helper, [rate, *inputs[0], *inputs[1], *inputs[2]], moved, inline=is_small)
 
     def close(self) -> None:
         self._helper.close()
